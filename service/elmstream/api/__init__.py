@@ -1,0 +1,1 @@
+"""Internal. Thin HTTP routes over the use cases."""

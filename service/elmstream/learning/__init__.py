@@ -1,0 +1,1 @@
+"""Internal. The mathematics: hidden layers, RBM, readout, quality. Arrays in, arrays out."""

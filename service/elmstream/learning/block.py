@@ -1,0 +1,25 @@
+"""What a learner is given."""
+
+from dataclasses import dataclass
+
+from elmstream.state import Array
+
+
+@dataclass(frozen=True)
+class Block:
+    """n labelled rows of f fields, unscaled.
+
+    X            n×f float64. NaN is a missing value; a category is a whole-number code.
+    y            n class indices (int64), or n×s float64 regression targets.
+    weights      n float64, none negative.
+    categorical  f flags: which fields hold category codes.
+    outputs      the number of classes so far, or s.
+
+    Fields and classes are only ever appended, so a later block may have more of either.
+    """
+
+    X: Array
+    y: Array
+    weights: Array
+    categorical: tuple[bool, ...]
+    outputs: int

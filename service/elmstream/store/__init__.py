@@ -1,0 +1,1 @@
+"""Internal. Everything that touches Redis. Knows no mathematics."""

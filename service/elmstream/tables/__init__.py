@@ -1,0 +1,1 @@
+"""Internal. From bytes to typed columns to the numbers that a learner takes."""
