@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmstream.config import RBMConfig
+from elmstream.learning.layer import sigmoid
 from elmstream.state import Array, State
 
 # Gaussian visible values are cut here, which bounds every gradient whatever is sent.
@@ -91,10 +92,10 @@ class RBM:
         V = np.ones((2 * n, m + 1), np.float32)
         D = np.empty((2 * n, self.W.shape[1]), np.float32)
         V[:n, :m] = self._in_range(X)
-        hidden = _sigmoid(np.matmul(V[:n], self.W, out=D[:n]))
+        hidden = sigmoid(np.matmul(V[:n], self.W, out=D[:n]))
         for _ in range(self.config.gibbs_steps):
             V[n:, :m] = self._reconstruct(_sample(hidden, rng))
-            hidden = _sigmoid(np.matmul(V[n:], self.W, out=D[n:]))
+            hidden = sigmoid(np.matmul(V[n:], self.W, out=D[n:]))
         miss = V[:n, :m] - V[n:, :m]
         V *= np.concatenate([shares, -shares])[:, None]
 
@@ -117,7 +118,7 @@ class RBM:
     def _reconstruct(self, hidden: Array) -> Array:
         """The visible units' means. Adding their noise would only slow the learning."""
         means = hidden @ self.W[:-1].T + self.a
-        return _sigmoid(means) if self.config.visible == "bernoulli" else self._in_range(means)
+        return sigmoid(means) if self.config.visible == "bernoulli" else self._in_range(means)
 
     def _in_range(self, values: Array) -> Array:
         if self.config.visible == "bernoulli":
@@ -138,15 +139,6 @@ def _shares(n: int, weights: Array | None) -> Array:
         return np.zeros(n, np.float32)
     relative = weights / weights.max()
     return np.asarray(relative / relative.sum(), np.float32)
-
-
-def _sigmoid(Z: Array) -> Array:
-    """In place, through tanh, which can't overflow."""
-    Z *= 0.5
-    np.tanh(Z, out=Z)
-    Z *= 0.5
-    Z += 0.5
-    return Z
 
 
 def _sample(probabilities: Array, rng: np.random.Generator) -> Array:
