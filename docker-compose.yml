@@ -1,0 +1,42 @@
+# The service on http://127.0.0.1:8000, with a durable Redis: docker compose up --build
+name: elmstream
+
+services:
+  elmstream:
+    build: .
+    environment:
+      ELMSTREAM_REDIS_URL: redis://redis:6379
+      # Safe only because the port is published on 127.0.0.1. Set a token before you widen that.
+      ELMSTREAM_ALLOW_OPEN: "true"
+      # Taken from your shell or .env when they are set there.
+      ELMSTREAM_TOKEN:
+      ELMSTREAM_READ_TOKEN:
+      ELMSTREAM_WORKERS:
+    ports:
+      - "127.0.0.1:${ELMSTREAM_PORT:-8000}:8000"
+    depends_on:
+      redis:
+        condition: service_healthy
+    restart: unless-stopped
+    stop_grace_period: 30s
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+  redis:
+    image: redis:8
+    command: [redis-server, /usr/local/etc/redis/redis.conf]
+    volumes:
+      - ./docker/redis.conf:/usr/local/etc/redis/redis.conf:ro
+      - redis-data:/data
+    healthcheck:
+      # redis-cli also exits with 0 while the server is still loading.
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 2s
+      timeout: 5s
+      retries: 150
+    restart: unless-stopped
+
+volumes:
+  redis-data:
