@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any
@@ -39,7 +40,7 @@ def run(args: Namespace) -> None:
         if sys.stderr.isatty():  # anywhere else, standard error holds only the app's log
             say(f"elmstream {__version__} is starting on http://{host}:{port} (Ctrl-C stops it).")
         uvicorn.run(
-            "elmstream.api.app:create_app",
+            "elmstream.cli.serve:start_worker",
             factory=True,
             host=settings.host,
             port=port,
@@ -51,9 +52,21 @@ def run(args: Namespace) -> None:
             timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection
             timeout_graceful_shutdown=25,
             timeout_worker_healthcheck=60,  # a long BLAS call can hold up a worker's answer
-            callback_notify=_stop_if_orphaned,
-            timeout_notify=0,
         )
+
+
+def start_worker() -> Any:
+    """Make one worker's app. uvicorn calls this in each process that serves."""
+    from elmstream.api.app import create_app
+
+    if parent := multiprocessing.parent_process():
+        # A worker that outlived a killed parent would keep the port from a new service.
+        def follow_parent() -> None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=follow_parent, daemon=True).start()
+    return create_app()
 
 
 def _read_settings(flags: dict[str, Any]) -> Settings:
@@ -109,10 +122,3 @@ def _exit_cleanly_on_signals() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if os.name == "posix" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-
-
-async def _stop_if_orphaned() -> None:
-    """Runs every second. A worker whose parent was killed would otherwise keep the port."""
-    parent = multiprocessing.parent_process()
-    if parent and not parent.is_alive():
-        signal.raise_signal(signal.SIGTERM)
