@@ -1,0 +1,150 @@
+"""A regression's scores, pooled over its outputs. Its baseline predicts the mean so far."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elmstream.learning.quality.common import RECENT_ROWS, Figures, ratio, weighted_mean
+from elmstream.state import Array, State
+
+# Values are cut here so that no sum of squares can overflow.
+_LARGEST = 1e100
+_SPAN_ROWS = 100
+_HISTOGRAM_BINS = 21
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+# A span of rows is one vector of weighted sums: these seven, then s sums of y − origin. Each span
+# has its first target as its origin, so a large offset can't cancel the variance away.
+_ROWS, _WEIGHT, _ABSOLUTE, _SQUARED, _NAIVE_ABSOLUTE, _NAIVE_SQUARED, _SPREAD, _SHIFT = range(8)
+
+
+@dataclass
+class ValueQuality:
+    """Sums over spans of scored rows, so that the state barely grows with the outputs.
+
+    sums, origins  one row a span: the lifetime, then ten recent spans, oldest first.
+    residuals      the latest y − prediction, for their histogram.
+    mean           of every target learned, whose weight is `learned`.
+    """
+
+    sums: Array
+    origins: Array
+    residuals: Array
+    mean: Array
+    learned: float = 0.0
+
+    @classmethod
+    def empty(cls, s: int) -> "ValueQuality":
+        spans = 1 + RECENT_ROWS // _SPAN_ROWS
+        sums, origins = np.zeros((spans, _SHIFT + s)), np.zeros((spans, s))
+        return cls(sums, origins, np.empty(0, np.float32), np.zeros(s))
+
+    def score(self, y: Array, predicted: Array, weights: Array) -> None:
+        y = _bounded(y)
+        residuals, naive = y - _bounded(predicted), y - self.mean
+        errors = np.stack([np.abs(residuals), residuals**2, np.abs(naive), naive**2]).mean(axis=2)
+        self._add(0, y, errors, weights)
+        start = max(0, len(y) - RECENT_ROWS)
+        if start:
+            self.sums[1:] = 0
+        while start < len(y):
+            if self.sums[-1, _ROWS] == _SPAN_ROWS:
+                self.sums[1:-1], self.origins[1:-1] = self.sums[2:], self.origins[2:]
+                self.sums[-1] = 0
+            rows = slice(start, start + _SPAN_ROWS - int(self.sums[-1, _ROWS]))
+            self._add(-1, y[rows], errors[:, rows], weights[rows])
+            start = rows.stop
+        latest = residuals.ravel()[-RECENT_ROWS:].clip(-_FLOAT32_MAX, _FLOAT32_MAX)
+        self.residuals = np.concatenate([self.residuals, latest], dtype=np.float32)[-RECENT_ROWS:]
+
+    def learn_baseline(self, y: Array, weights: Array) -> None:
+        self.learned += float(weights.sum())
+        if self.learned:
+            self.mean += (weights / self.learned) @ (_bounded(y) - self.mean)
+
+    def recent(self) -> Figures:
+        total = self.sums[1:].sum(axis=0)
+        return {
+            "mae": ratio(total[_ABSOLUTE], total[_WEIGHT]),
+            "rmse": _root(ratio(total[_SQUARED], total[_WEIGHT])),
+            "baseline_mae": ratio(total[_NAIVE_ABSOLUTE], total[_WEIGHT]),
+        }
+
+    def report(self) -> dict[str, Any]:
+        lifetime, naive_lifetime = _figures(self.sums[:1], self.origins[:1])
+        recent, naive_recent = _figures(self.sums[1:], self.origins[1:])
+        return {
+            "lifetime": lifetime,
+            "recent": {**recent, "residuals": _histogram(self.residuals)},
+            "baseline": {"method": "mean", **naive_lifetime, "recent": naive_recent},
+        }
+
+    def to_state(self) -> State:
+        return dict(vars(self))
+
+    def _add(self, span: int, y: Array, errors: Array, weights: Array) -> None:
+        sums = self.sums[span]
+        if not sums[_ROWS]:
+            self.origins[span] = y[0]
+        shifted = y - self.origins[span]
+        sums[_ROWS] += len(y)
+        sums[_WEIGHT] += weights.sum()
+        sums[_ABSOLUTE:_SPREAD] += errors @ weights
+        sums[_SPREAD] += (weights @ shifted**2).sum()
+        sums[_SHIFT:] += weights @ shifted
+
+
+def value_score(y: Array, predicted: Array, weights: Array) -> Figures:
+    residuals = _bounded(y) - _bounded(predicted)
+    return {
+        "mae": weighted_mean(np.abs(residuals).mean(axis=1), weights),
+        "rmse": _root(weighted_mean((residuals**2).mean(axis=1), weights)),
+    }
+
+
+def _figures(sums: Array, origins: Array) -> tuple[Figures, Figures]:
+    """The model's figures over these spans, and the baseline's."""
+    total = sums.sum(axis=0)
+    used = sums[:, _WEIGHT] > 0
+    variation = _variation(sums[used], origins[used]) if used.any() else 0.0
+
+    def figures(absolute: float, squared: float) -> Figures:
+        unexplained = ratio(squared, variation)
+        return {
+            "mae": ratio(absolute, total[_WEIGHT]),
+            "rmse": _root(ratio(squared, total[_WEIGHT])),
+            "r2": None if unexplained is None else 1 - unexplained,
+        }
+
+    model = {"rows": int(total[_ROWS]), **figures(total[_ABSOLUTE], total[_SQUARED])}
+    return model, figures(total[_NAIVE_ABSOLUTE], total[_NAIVE_SQUARED])
+
+
+def _variation(sums: Array, origins: Array) -> float:
+    """Σ weight·(y − mean)² for an average output: that within the spans plus that between."""
+    weights = sums[:, _WEIGHT]
+    shifts = sums[:, _SHIFT:] / weights[:, None]
+    within = sums[:, _SPREAD].sum() - (weights @ shifts**2).sum()
+    means = origins - origins[0] + shifts
+    between = (weights @ (means - np.average(means, axis=0, weights=weights)) ** 2).sum()
+    return float((within + between) / origins.shape[1])
+
+
+def _histogram(residuals: Array) -> dict[str, Any] | None:
+    """Bins centred on zero. The outer two also hold the furthest 1%, lest it squash the rest."""
+    if not len(residuals):
+        return None
+    values = residuals.astype(np.float64)
+    reach = float(np.quantile(np.abs(values), 0.99, method="lower")) or 1.0
+    counts, edges = np.histogram(values.clip(-reach, reach), _HISTOGRAM_BINS, (-reach, reach))
+    return {"edges": edges.tolist(), "counts": counts.tolist()}
+
+
+def _bounded(values: Array) -> Array:
+    return np.asarray(values, np.float64).clip(-_LARGEST, _LARGEST)
+
+
+def _root(value: float | None) -> float | None:
+    return None if value is None else math.sqrt(value)

@@ -1,0 +1,204 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn import metrics
+
+from elmstream.learning.quality import Quality, block_score
+from elmstream.state import pack, unpack
+
+
+def classified(n, classes=3, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=n)
+    predicted = softmax(rng.standard_normal((n, classes)) + 2 * np.eye(classes)[y], axis=1)
+    return y, predicted, rng.uniform(0.5, 2, n)
+
+
+def regressed(n, outputs=1, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.standard_normal((n, outputs)) * np.arange(1, outputs + 1) + np.arange(n)[:, None] / 500
+    return y, y + 0.5 * rng.standard_normal(y.shape), rng.uniform(0.5, 2, n)
+
+
+def fed(y, predicted, weights=None, block=250, quality=None):
+    quality = quality or Quality()
+    weights = np.ones(len(y)) if weights is None else weights
+    for start in range(0, len(y), block):
+        rows = slice(start, start + block)
+        quality.update(y[rows], predicted[rows], weights[rows], predicted.shape[1])
+    return quality
+
+
+def report(quality, classes=(), order=None):
+    """As a client would read it."""
+    figures = quality.report(list(classes), order or list(range(len(classes))))
+    return json.loads(json.dumps(figures, allow_nan=False))
+
+
+SPANS = pytest.mark.parametrize(("span", "rows"), [("lifetime", 2_500), ("recent", 1_000)])
+BLOCKS = pytest.mark.parametrize("block", [7, 250, 2_500])
+
+
+@SPANS
+@BLOCKS
+def test_class_figures_agree_with_scikit_learn(span, rows, block):
+    y, predicted, weights = classified(2_500)
+    order = [2, 0, 1]
+    found = report(fed(y, predicted, weights, block), "abc", order)[span]
+
+    y, predicted, weights = y[-rows:], predicted[-rows:], weights[-rows:]
+    guess, options = predicted.argmax(axis=1), {"labels": order, "sample_weight": weights}
+    precision, recall, _, support = metrics.precision_recall_fscore_support(y, guess, **options)
+    assert found["rows"] == rows
+    assert found["accuracy"] == pytest.approx(np.average(y == guess, weights=weights))
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(y, predicted, sample_weight=weights))
+    assert [entry.pop("class") for entry in found["per_class"]] == ["c", "a", "b"]
+    per_class = [list(entry.values()) for entry in found["per_class"]]
+    np.testing.assert_allclose(per_class, np.c_[precision, recall, support])
+    matrix = metrics.confusion_matrix(y, guess, **options)
+    np.testing.assert_allclose(found["confusion_matrix"], matrix)
+    assert found["roc_auc"] is None
+
+
+@SPANS
+@BLOCKS
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_regression_figures_agree_with_scikit_learn(span, rows, block, outputs):
+    y, predicted, weights = regressed(2_500, outputs)
+    found = report(fed(y + 1e9, predicted + 1e9, weights, block))[span]
+
+    pair, options = (y[-rows:], predicted[-rows:]), {"sample_weight": weights[-rows:]}
+    r2 = metrics.r2_score(*pair, multioutput="variance_weighted", **options)
+    assert found["rows"] == rows
+    assert found["mae"] == pytest.approx(metrics.mean_absolute_error(*pair, **options))
+    assert found["rmse"] ** 2 == pytest.approx(metrics.mean_squared_error(*pair, **options))
+    assert found["r2"] == pytest.approx(r2)
+
+
+@pytest.mark.parametrize("separation", [0.3, 2.5])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_ranking_is_right_at_one_percent_positives(separation, rare):
+    rng = np.random.default_rng(0)
+    positive = rng.random(50_000) < 0.01
+    score = expit(separation * (rng.standard_normal(50_000) + separation * (positive - 0.5)) - 4.6)
+    y, predicted = positive.astype(int), np.c_[1 - score, score]
+    if rare == 0:
+        y, predicted = 1 - y, predicted[:, ::-1]
+
+    found = report(fed(y, predicted, block=5_000), ["a", "b"])["lifetime"]
+
+    precision = metrics.average_precision_score(positive, score)
+    assert found["positive_class"] == "ab"[rare]
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(positive, score), abs=0.002)
+    assert found["average_precision"] == pytest.approx(precision, abs=0.003)
+
+
+def test_the_positive_class_is_the_second_shown_when_neither_is_rare():
+    quality = fed(*classified(200, 2))
+    assert report(quality, [1, 0], order=[1, 0])["recent"]["positive_class"] == 1
+
+
+def test_the_class_baseline_is_scored_before_it_learns():
+    quality = Quality()
+    quality.update(np.array([0, 0, 1]), None, np.ones(3), 2)
+    fed(np.array([1, 1, 1, 0]), np.full((4, 2), 0.5), quality=quality)
+
+    baseline = report(quality, "ab")["baseline"]
+    assert baseline["accuracy"] == baseline["recent"]["accuracy"] == 0.25
+    assert baseline["log_loss"] == pytest.approx(-np.log([3 / 8] * 3 + [5 / 8]).mean(), rel=1e-3)
+    assert quality.recent() == pytest.approx(
+        {"accuracy": 0.25, "log_loss": np.log(2), "baseline_accuracy": 0.25}
+    )
+
+
+def test_the_regression_baseline_is_scored_before_it_learns():
+    quality = Quality()
+    quality.update(np.array([[1.0], [4.0]]), None, np.array([2.0, 1.0]), 1)
+    fed(np.array([[5.0], [7.0]]), np.array([[4.0], [8.0]]), quality=quality)
+
+    assert quality.recent() == {"mae": 1, "rmse": 1, "baseline_mae": 4}
+    assert report(quality)["baseline"]["r2"] == -16
+
+
+def test_a_class_that_appears_mid_stream_counts_as_a_miss():
+    quality = fed(np.array([0, 1]), np.eye(2))
+    assert report(quality, "ab")["lifetime"]["roc_auc"] == 1
+
+    quality.update(np.array([2]), np.array([[0.2, 0.8]]), np.ones(1), 3)
+
+    found = report(quality, "abc")["lifetime"]
+    assert found["confusion_matrix"] == [[1, 0, 0], [0, 1, 0], [0, 1, 0]]
+    assert found["per_class"][2] == {"class": "c", "precision": None, "recall": 0, "support": 1}
+    assert found["log_loss"] == pytest.approx(-np.log(1e-15) / 3)
+    assert found["roc_auc"] is None
+
+
+@pytest.mark.parametrize(("make", "classes"), [(classified, "abc"), (regressed, "")])
+def test_rows_with_no_prediction_or_no_weight_are_not_scored(make, classes):
+    y, predicted, weights = make(30)
+    predicted[:10], weights[10:20] = np.nan, 0
+
+    expected = block_score(y[20:], predicted[20:], weights[20:])
+    found = report(fed(y, predicted, weights), classes)["lifetime"]
+
+    assert found["rows"] == 10
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert block_score(y, predicted, weights) == expected
+    assert block_score(y[:20], predicted[:20], weights[:20]) is None
+    assert block_score(y, None, weights) is None
+
+
+@pytest.mark.parametrize(
+    ("y", "classes", "figure"),
+    [([0], "a", "accuracy"), ([0], "ab", "roc_auc"), ([[1.0]], "", "r2")],
+)
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_figures_are_null_before_any_prediction(y, classes, figure, weight):
+    quality = Quality()
+    quality.update(np.array(y), None, np.array([weight]), len(classes) or 1)
+    found = report(quality, classes)
+    assert found["lifetime"][figure] is found["recent"][figure] is None
+    assert set(quality.recent().values()) == {None}
+
+
+def test_a_constant_target_has_no_r2():
+    y = np.full((250, 1), 0.1)
+    found = report(fed(y, y + 1, block=30))
+    assert found["lifetime"]["r2"] is found["recent"]["r2"] is None
+
+
+def test_huge_values_neither_overflow_nor_outstay_the_recent_rows():
+    quality = fed(np.array([[1.7e308], [-1.7e308]]), np.array([[-1e308], [0]]), np.full(2, 1e308))
+    assert report(quality)["recent"]["rmse"] >= 1e100
+
+    recent = report(fed(*regressed(1_200), quality=quality))["recent"]
+    assert recent["rmse"] == pytest.approx(0.5, rel=0.1)
+    assert 0.7 < recent["r2"] < 0.9
+
+
+def test_the_residual_histogram_shows_a_bias_despite_an_outlier():
+    y, predicted, _ = regressed(1_500)
+    y[-1] = 1e6
+    histogram = report(fed(y + 1, predicted))["recent"]["residuals"]
+    peak = np.argmax(histogram["counts"])
+    assert sum(histogram["counts"]) == 1_000
+    assert np.mean(histogram["edges"][peak : peak + 2]) == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("make", "width", "most_bytes"),
+    [(classified, 2, 14_000), (classified, 1_000, 30_000), (regressed, 1, 6_000)],
+)
+def test_the_state_is_small_and_resumes_exactly(make, width, most_bytes):
+    quality = fed(*make(3_000, width)[:2])
+    state = pack(quality.to_state())
+    resumed = Quality.from_state(unpack(state))
+
+    for each in (quality, resumed):
+        fed(*make(130, width, seed=1), quality=each)
+
+    assert len(state) < most_bytes
+    assert pack(resumed.to_state()) == pack(quality.to_state())
+    assert report(resumed, range(width)) == report(quality, range(width))
