@@ -1,20 +1,26 @@
 """Internal. A model's config. Defaults are filled in once, so a stored model keeps them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Algorithm = Literal[
     "auto", "rbm-os-elm", "os-elm", "rbm-elm", "elm", "gaussian-elm", "binary-elm", "ternary-elm"
 ]
 Task = Literal["classification", "regression"]
 ColumnType = Literal["number", "category", "boolean", "timestamp", "ignore"]
+Scale = Literal["auto", "standard", "minmax", "none"]
 Label = bool | int | float | str
 Auto = Literal["auto"]
 
 # What PATCH may change on a model that has learned rows.
 CHANGEABLE = ("columns", "unknown_columns", "half_life", "label_ttl_seconds", "max_pending_rows")
+
+_MOST_ROWS = 10_000_000
+_MEMORY_ROWS = 16_384
+_BATCH_WARMUP_ROWS = 10_000
+_BATCH_ALGORITHMS = ("elm", "rbm-elm", "gaussian-elm", "binary-elm", "ternary-elm")
 
 
 class _Strict(BaseModel):
@@ -24,36 +30,80 @@ class _Strict(BaseModel):
 class RBMConfig(_Strict):
     """Contrastive divergence for the hidden units that an RBM trains."""
 
-    learning_rate: float = Field(0.001, ge=0, le=1)
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.0002, ge=0, lt=1)
-    gibbs_steps: int = Field(1, ge=1, le=100)
-    batch_size: int = Field(100, ge=1, le=1_000_000)
-    epochs: int = Field(10, ge=1, le=1_000)
-    init_scale: float = Field(0.1, gt=0, le=10)
-    visible: Literal["gaussian", "bernoulli"] = "gaussian"
+    learning_rate: float = Field(0.001, ge=0, le=1, description="The length of a step.")
+    momentum: float = Field(
+        0.9, ge=0, lt=1, description="The share of each step that carries into the next."
+    )
+    weight_decay: float = Field(
+        0.0002, ge=0, lt=1, description="The share of W that each step takes away."
+    )
+    gibbs_steps: int = Field(1, ge=1, le=100, description="The k of CD-k.")
+    batch_size: int = Field(100, ge=1, le=1_000_000, description="Rows in one step.")
+    epochs: int = Field(10, ge=1, le=1_000, description="Passes over the warm-up rows.")
+    init_scale: float = Field(
+        0.1, gt=0, le=10, description="The standard deviation of the first weights."
+    )
+    visible: Literal["gaussian", "bernoulli"] = Field(
+        "gaussian", description="The kind of visible unit. `bernoulli` needs inputs in [0, 1]."
+    )
 
 
 class ModelConfig(_Strict):
     """Every key is optional."""
 
-    algorithm: Algorithm = "auto"
-    task: Task | None = None
-    target: str | None = None
-    classes: list[Label] | None = None
-    columns: dict[str, ColumnType] = {}
-    unknown_columns: Literal["error", "ignore", "add"] = "error"
-    timezone: str = "UTC"
-    hidden_units: Annotated[int, Field(ge=1)] | Auto = "auto"
-    ridge: Annotated[float, Field(gt=0, le=1e12)] | Auto = "auto"
-    half_life: Annotated[float, Field(ge=1)] | Auto | None = "auto"
-    scale: Literal["auto", "standard", "minmax", "none"] = "auto"
-    warmup_rows: int = Field(1_000, ge=1, le=10_000_000)
-    memory_rows: int = Field(8_192, ge=1, le=10_000_000)
+    algorithm: Algorithm = Field(
+        "auto", description="`auto` tunes itself and follows drift. The others are as published."
+    )
+    task: Task | None = Field(None, description="Inferred from the first targets if left out.")
+    target: str | None = Field(None, description="The column to predict.")
+    classes: list[Label] | None = Field(
+        None, description="Every class, in reply order. Any other label is then refused."
+    )
+    columns: dict[str, ColumnType] = Field({}, description="Types that override what is inferred.")
+    unknown_columns: Literal["error", "ignore", "add"] = Field(
+        "error", description="What to do with a column that the model has not seen."
+    )
+    timezone: str = Field("UTC", description="The IANA zone of timestamps' calendar features.")
+    hidden_units: Annotated[int, Field(ge=1)] | Auto = Field(
+        "auto", description="The size of the hidden layer. `auto` follows the input's width."
+    )
+    ridge: Annotated[float, Field(gt=0, le=1e12)] | Auto = Field(
+        "auto", description="The readout's λ. `auto` takes the least leave-one-out error."
+    )
+    half_life: Annotated[float, Field(ge=1)] | Auto | None = Field(
+        "auto",
+        description="Rows after which a row counts half. `null` never forgets, and is the default "
+        "of the published algorithms. `auto` forgets as fast as the stream calls for.",
+    )
+    scale: Scale = Field(
+        "auto",
+        description="How numbers are scaled: `auto` (robust to skew and outliers), `standard`, "
+        "`minmax` (to [0, 1]; the default with Bernoulli visible units) or `none`.",
+    )
+    warmup_rows: int = Field(
+        1_000,
+        ge=1,
+        le=_MOST_ROWS,
+        description="A published algorithm fixes its scaling, hidden layer and λ at the block "
+        "that reaches this many rows. The default is 10,000 for the five batch algorithms.",
+    )
+    memory_rows: int = Field(
+        _MEMORY_ROWS,
+        ge=1,
+        le=_MOST_ROWS,
+        description="The most rows kept for refitting. A published algorithm keeps `warmup_rows` "
+        "by default, and its warm-up ends early if they don't fit.",
+    )
     rbm: RBMConfig = RBMConfig()
-    label_ttl_seconds: int = Field(30 * 86_400, ge=1, le=3_650 * 86_400)
-    max_pending_rows: int = Field(100_000, ge=0, le=100_000_000)
-    seed: int = Field(0, ge=0, lt=2**63)
+    label_ttl_seconds: int = Field(
+        30 * 86_400, ge=1, le=3_650 * 86_400, description="How long a row waits for its label."
+    )
+    max_pending_rows: int = Field(
+        100_000, ge=0, le=100_000_000, description="The most rows that wait for labels."
+    )
+    seed: int = Field(
+        0, ge=0, lt=2**63, description="The same seed and blocks give the same model."
+    )
 
     @field_validator("timezone")
     @classmethod
@@ -63,3 +113,22 @@ class ModelConfig(_Strict):
         except (KeyError, ValueError, OSError):
             raise ValueError("use an IANA name such as Europe/Oslo") from None
         return name
+
+    @model_validator(mode="after")
+    def _fill_defaults(self) -> "ModelConfig":
+        # Written past the freeze, and left out of `model_fields_set`, which stays what was sent.
+        for key, value in self._dependent_defaults().items():
+            if key not in self.model_fields_set:
+                self.__dict__[key] = value
+        return self
+
+    def _dependent_defaults(self) -> dict[str, Any]:
+        """The defaults that depend on other keys."""
+        if self.algorithm == "auto":
+            return {}
+        defaults: dict[str, Any] = {"half_life": None, "memory_rows": self.warmup_rows}
+        if self.algorithm in _BATCH_ALGORITHMS and "warmup_rows" not in self.model_fields_set:
+            defaults["warmup_rows"] = defaults["memory_rows"] = _BATCH_WARMUP_ROWS
+        if self.rbm.visible == "bernoulli":
+            defaults["scale"] = "minmax"
+        return defaults

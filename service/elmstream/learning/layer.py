@@ -1,10 +1,10 @@
 """The hidden layer: scaled inputs in, the units that the readout weighs out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from elmstream.state import Array
+from elmstream.state import Array, State
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,36 @@ class Layer:
 
     def __call__(self, Z: Array) -> Array:
         """Return H, n×width float32, for n×m scaled inputs."""
-        return np.hstack([sigmoid(Z @ self.W[:-1] + self.W[-1]), Z[:, self.linear]], dtype="f4")
+        A = Z @ self.W[:-1]
+        A += self.W[-1]
+        H = sigmoid(A.astype(np.float32, copy=False))
+        return np.hstack([H, Z[:, self.linear]], dtype=H.dtype) if len(self.linear) else H
+
+    def reliance(self, strengths: Array) -> Array:
+        """Return how much each input counts, given how much each unit does."""
+        k = self.W.shape[1]
+        by_input: Array = np.abs(self.W[:-1]) @ strengths[:k]
+        by_input[self.linear] += strengths[k:]
+        return by_input
+
+    def moved(self, W: Array) -> "Layer":
+        """Return the layer with these for its moving columns."""
+        if not self.moving:
+            return self
+        return replace(self, W=np.concatenate([W, self.W[:, self.moving :]], axis=1))
+
+    @property
+    def nbytes(self) -> int:
+        return self.W.nbytes
+
+    def fixed_state(self) -> State:
+        """All but the moving columns."""
+        return {"W": self.W[:, self.moving :], "linear": self.linear}
+
+    @classmethod
+    def from_state(cls, state: State, moving: Array) -> "Layer":
+        W = np.ascontiguousarray(np.concatenate([moving, state["W"]], axis=1))
+        return cls(W, state["linear"], moving.shape[1])
 
 
 def sigmoid(A: Array) -> Array:

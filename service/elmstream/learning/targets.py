@@ -1,0 +1,62 @@
+"""Labels to the readout's Y and back, and the guard against absurd regression targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmstream.errors import InvalidInput
+from elmstream.state import Array
+
+_ABSURD = 1e9
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Y = (y − centre) / spread for regression. For classes both are None, and Y is 0/1."""
+
+    centre: Array | None = None
+    spread: Array | None = None
+
+    @classmethod
+    def fit(cls, y: Array, weights: Array, centred: bool) -> "Targets":
+        if y.ndim == 1:
+            return cls()
+        shares = weights / weights.sum()
+        centre = shares @ y if centred else np.zeros(y.shape[1])
+        deviation = np.sqrt(shares @ (y - centre) ** 2)
+        deviation = np.where(deviation > 1e-12 * np.abs(centre), deviation, np.abs(centre))
+        # A power of two changes no digit of β. It keeps β within float32, and outputs comparable.
+        return cls(centre, np.ldexp(1.0, np.frexp(deviation)[1].clip(-60)))
+
+    def encode(self, y: Array, outputs: int) -> Array:
+        if self.centre is None:
+            return (y[:, None] == np.arange(outputs)).astype(np.float64)
+        return np.asarray((y - self.centre) / self.spread)
+
+    def decode(self, scores: Array) -> Array:
+        return scores if self.centre is None else np.asarray(scores * self.spread + self.centre)
+
+
+def refuse_absurd(y: Array, weights: Array, largest: Array | None) -> None:
+    """Refuse a target a billion times the size of the rest: least squares would never recover.
+
+    y is n×s. `largest` is each output's largest size so far, if any row has been learned.
+    """
+    sizes = np.abs(y) * (weights[:, None] > 0)
+    for output in np.flatnonzero(sizes.max(axis=0, initial=0) > _ABSURD):
+        column = sizes[:, output]
+        others = np.sort(column[column > 0])
+        if largest is not None and largest[output] > 0:
+            usual = float(largest[output])
+        else:  # a lone value has only itself to be compared with
+            usual = float(others[(len(others) - 1) // 2]) if len(others) > 1 else _ABSURD
+        absurd = column > _ABSURD * max(usual, 1)
+        if absurd.any():
+            row = int(absurd.argmax())
+            raise InvalidInput(
+                "absurd_target",
+                f"The target {y[row, output]:g} in row {row} is over a billion times the size of "
+                "the others, and would spoil every later prediction. Correct or remove the row. "
+                "If targets really vary so much, send their logarithms.",
+                row=row,
+            )
