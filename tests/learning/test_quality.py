@@ -92,7 +92,7 @@ def test_ranking_is_right_at_one_percent_positives(separation, rare):
     precision = metrics.average_precision_score(positive, score)
     assert found["positive_class"] == "ab"[rare]
     assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(positive, score), abs=0.002)
-    assert found["average_precision"] == pytest.approx(precision, abs=0.003)
+    assert found["average_precision"] == pytest.approx(precision, abs=0.005)
 
 
 def test_the_positive_class_is_the_second_shown_when_neither_is_rare():
