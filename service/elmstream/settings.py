@@ -44,7 +44,7 @@ class Settings(BaseSettings, Limits):
     checkpoints: int = Field(8, ge=2, le=8)
     cache_bytes: PositiveInt = 256 * 2**20
     max_waiting_blocks: PositiveInt = 256
-    max_waiting_bytes: PositiveInt = 256 * 2**20
+    max_waiting_bytes: PositiveInt = 128 * 2**20
 
     @model_validator(mode="after")
     def _read_token_needs_token(self) -> Self:

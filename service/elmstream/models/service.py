@@ -1,0 +1,225 @@
+"""The use cases. Each takes a model's name and returns the reply as plain data."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from elmstream.errors import Conflict, Notice, NotFound
+from elmstream.models import configuring, labels
+from elmstream.models.applying import describe
+from elmstream.models.draft import Draft
+from elmstream.models.jobs import Change, Learning, Reply, Retry
+from elmstream.models.loading import load
+from elmstream.models.model import Model, check_cells
+from elmstream.models.names import DEFAULT, no_such_model, require
+from elmstream.models.reader import Latest, Reader
+from elmstream.models.snapshot import read_snapshot, write_snapshot
+from elmstream.models.writer import Observer, Writer
+from elmstream.settings import Settings
+from elmstream.store.health import check_redis
+from elmstream.store.records import Checkpoint, Damaged, Head
+from elmstream.store.store import Store
+from elmstream.tables.body import Body
+from elmstream.tables.schema import Roles
+
+# So few rows take less time to predict than to hand to a thread.
+INLINE_ROWS = 16
+EVENTS = ("refit", "drift", "rollback", "restore")
+
+
+class Models:
+    def __init__(self, settings: Settings, observe: Observer) -> None:
+        self._settings = settings
+        self._store = Store(settings)
+        view_bytes = settings.cache_bytes // 4 or 1
+        self._reader = Reader(self._store, view_bytes)
+        self._writer = Writer(self._store, settings, 3 * view_bytes, observe)
+
+    async def close(self) -> None:
+        await self._writer.close()
+        await self._store.redis.close()
+
+    async def check(self) -> list[Notice]:
+        return await check_redis(self._store.redis)
+
+    async def learn(self, name: str, job: Learning) -> Reply:
+        return {"model": name, **await self._writer.submit(name, job)}
+
+    async def predict(
+        self, name: str, body: Body, roles: Roles, ids: list[str] | None, interval: float | None
+    ) -> Reply:
+        """With `ids`, keep the rows for their labels."""
+        latest = await self._latest(name)
+        view = latest.view
+        check_cells(body.rows, view.schema, self._settings)
+
+        def work() -> tuple[Reply, list[bytes]]:
+            reply: Reply = {"model": name, "version": latest.head.version}
+            if ids is not None and view.predictor is None:
+                prediction = None
+                reply |= {"predictions": [None] * body.rows, "warnings": []}
+            else:
+                prediction = view.predict(body, roles, interval)
+                reply |= prediction.describe()
+                reply["warnings"] = describe(prediction.warnings)
+            return reply, [] if ids is None else labels.keep(body, roles, prediction)
+
+        reply, kept = work() if body.rows <= INLINE_ROWS else await asyncio.to_thread(work)
+        if ids is not None:
+            reply["ids"] = ids
+            most, seconds = view.config.max_pending_rows, view.config.label_ttl_seconds
+            rows = list(zip(ids, kept, strict=True))
+            pending = self._store.model(name).pending
+            if not_kept := await pending.keep(rows, seconds, most, must_exist=name != DEFAULT):
+                detail = (
+                    f"{not_kept:,} of these rows were not kept for labelling, as {most:,} are "
+                    "pending. Send labels, or PATCH `max_pending_rows` or `label_ttl_seconds`."
+                )
+                reply["warnings"] += describe([Notice("pending_full", detail)])
+        return reply
+
+    async def summary(self, name: str, arrays: Sequence[str] = ()) -> Reply:
+        if arrays:  # only a writer's copy has P
+
+            def read(draft: Draft) -> Reply:
+                found = draft.model.arrays(arrays)
+                return {"version": draft.version, **draft.model.view().summary(), "arrays": found}
+
+            summary = await self._writer.submit(name, Change(read))
+        else:
+            latest = await self._latest(name)
+            summary = {"version": latest.head.version}
+            summary |= await asyncio.to_thread(latest.view.summary)
+        return {"model": name, **summary, "labels": await self._store.model(name).pending.count()}
+
+    async def configure(self, name: str, keys: dict[str, Any]) -> tuple[bool, Reply]:
+        """Return whether the model was created, and its summary."""
+
+        def put(draft: Draft) -> Reply:
+            created = not draft.parent.token
+            if created:
+                model = configuring.create(keys, self._settings)
+            else:
+                model = configuring.reconfigure(draft.model, keys, self._settings)
+            if model is not draft.model:
+                draft.model = model
+                draft.rewrite()
+            return {"created": created}
+
+        reply = await self._writer.submit(name, Change(put, creates=True))
+        return reply["created"], await self.summary(name)
+
+    async def amend(self, name: str, keys: dict[str, Any]) -> Reply:
+        def patch(draft: Draft) -> Reply:
+            configuring.amend(draft.model, keys, self._settings)
+            draft.rewrite()
+            return {}
+
+        await self._writer.submit(name, Change(patch))
+        return await self.summary(name)
+
+    async def delete(self, name: str) -> None:
+        existed = await self._store.delete(name)
+        self._reader.forget(name)
+        self._writer.forget(name)
+        if not existed and name != DEFAULT:
+            raise no_such_model(name)
+
+    async def page(self, limit: int, cursor: str | None) -> Reply:
+        heads, following = await self._store.page(limit, cursor)
+        models = [{"model": name, "version": h.version, **h.brief} for name, h in heads.items()]
+        return {"models": models, "next": following}
+
+    async def history(self, name: str) -> Reply:
+        await self._head(name)
+        points = [msgspec.json.decode(point) for point in await self._store.model(name).history()]
+        before: dict[str, int] = {}
+        for point in points:
+            # Points hold running counts, so that thinning them loses no event.
+            counts = point.pop("events")
+            point |= {event: counts.get(event, 0) > before.get(event, 0) for event in EVENTS}
+            before = counts
+        return {"points": points}
+
+    async def keys(self, name: str, prefix: str) -> Reply:
+        head = await self._head(name)
+        receipts = await self._store.model(name).receipts(prefix)
+        return {"keys": sorted(k for k, found in receipts.items() if found.counts_in(head.lineage))}
+
+    async def snapshot(self, name: str) -> bytes:
+        job = Change(lambda draft: {"snapshot": write_snapshot(draft.model)})
+        snapshot: bytes = (await self._writer.submit(name, job))["snapshot"]
+        return snapshot
+
+    async def restore(self, name: str, snapshot: bytes, retry: Retry | None) -> Reply:
+        model = await asyncio.to_thread(read_snapshot, snapshot, self._settings)
+        return await self._go_back(name, model, "restore", retry)
+
+    async def checkpoints(self, name: str) -> Reply:
+        usable = _usable(await self._head(name))
+        return {"checkpoints": [_describe_checkpoint(checkpoint) for checkpoint in usable]}
+
+    async def take_checkpoint(self, name: str) -> Reply:
+        def take(draft: Draft) -> Reply:
+            if not draft.model.rows_seen:
+                raise Conflict("no_rows", "There is nothing to checkpoint. Post a block first.")
+            draft.rewrite()
+            return {}
+
+        await self._writer.submit(name, Change(take))
+        return _describe_checkpoint((await self._head(name)).checkpoints[-1])
+
+    async def rollback(self, name: str, version: int, retry: Retry | None) -> Reply:
+        store = self._store.model(name)
+        beginning = await store.begin([retry.key] if retry else [])
+        require(name, beginning.head)
+        # A retry may come when its checkpoint has been thinned out.
+        if retry and (repeat := retry.repeat(beginning)):
+            if isinstance(repeat, Exception):
+                raise repeat
+            if await store.confirm(beginning.head):
+                return {"model": name, **repeat}
+        usable = {checkpoint.version: checkpoint for checkpoint in _usable(beginning.head)}
+        if version not in usable:
+            raise NotFound(
+                "checkpoint_not_found",
+                f"There is no checkpoint of version {version}. "
+                + (f"Choose one of {list(usable)}." if usable else "This model has none yet."),
+            )
+        try:
+            model = await load(store, usable[version], asyncio.to_thread)
+        except Damaged as error:
+            detail = f"Nothing was changed, because {error}. Choose another checkpoint."
+            raise Conflict("damaged_checkpoint", detail) from error
+        return await self._go_back(name, model, "rollback", retry)
+
+    async def _go_back(self, name: str, model: Model, event: str, retry: Retry | None) -> Reply:
+        lineage = model.lineage
+
+        def replace(draft: Draft) -> Reply:
+            model.lineage = lineage  # an attempt that lost a race has added its own epoch
+            draft.go_back(model, event)
+            return {"version": draft.version, "rows_seen": model.rows_seen, "duplicate": False}
+
+        job = Change(replace, replaces=True, creates=event == "restore", retry=retry)
+        return {"model": name, **await self._writer.submit(name, job)}
+
+    async def _latest(self, name: str) -> Latest:
+        latest = await self._reader.latest(name)
+        require(name, latest.head)
+        return latest
+
+    async def _head(self, name: str) -> Head:
+        head = await self._store.model(name).head()
+        require(name, head)
+        return head
+
+
+def _usable(head: Head) -> list[Checkpoint]:
+    return [checkpoint for checkpoint in reversed(head.checkpoints) if checkpoint.rows_seen]
+
+
+def _describe_checkpoint(checkpoint: Checkpoint) -> Reply:
+    return {key: getattr(checkpoint, key) for key in ("version", "rows_seen", "created_at")}

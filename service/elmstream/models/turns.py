@@ -1,0 +1,40 @@
+"""Requests for one model that wait at the same time are served together, one group at a time."""
+
+import asyncio
+import contextvars
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Turns(Generic[Item]):
+    """`serve(name, queue)` must take at least one item from the queue, and never raise."""
+
+    def __init__(self, serve: Callable[[str, deque[Item]], Awaitable[None]]) -> None:
+        self._serve = serve
+        self._queues: dict[str, deque[Item]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def waiting(self, name: str) -> int:
+        return len(self._queues.get(name, ()))
+
+    def add(self, name: str, item: Item) -> None:
+        if name not in self._queues:
+            self._queues[name] = deque()
+            # The task serves many requests, so it must not log under this one's id.
+            task = asyncio.create_task(self._run(name), context=contextvars.Context())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        self._queues[name].append(item)
+
+    async def finish(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    async def _run(self, name: str) -> None:
+        try:
+            while self._queues[name]:
+                await self._serve(name, self._queues[name])
+        finally:
+            del self._queues[name]

@@ -1,0 +1,55 @@
+"""A model's whole state, written and read in chunks so that Redis never stalls on it."""
+
+import asyncio
+import zlib
+from contextlib import suppress
+
+from elmstream.errors import Unavailable
+from elmstream.store.connection import Connection, Script
+from elmstream.store.records import Checkpoint, Damaged
+
+CHUNK_BYTES = 2**20
+STAGED_SECONDS = 60
+
+_CHUNK = Script("chunk")
+
+
+def count_chunks(size: int) -> int:
+    return -(-size // CHUNK_BYTES)
+
+
+async def stage(redis: Connection, key: str, data: bytes) -> None:
+    """Write the chunks with an expiry, which the commit that adopts them removes."""
+    view = memoryview(data)
+    try:
+        for index in range(count_chunks(len(data))):
+            chunk = view[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
+            await redis.run(_CHUNK, [key], [index, chunk, STAGED_SECONDS])
+    except Unavailable as error:
+        if error.code == "redis_full":  # don't leave it fuller than it was
+            with suppress(Unavailable):
+                await redis.command("UNLINK", key)
+        raise
+
+
+async def read(redis: Connection, key: str, checkpoint: Checkpoint) -> bytes:
+    indices = range(count_chunks(checkpoint.size))
+    chunks = [await redis.command("HGET", key, index) or b"" for index in indices]
+    data = await asyncio.to_thread(b"".join, chunks)
+    if await asyncio.to_thread(zlib.crc32, data) != checkpoint.checksum:
+        raise Damaged(f"the checkpoint of version {checkpoint.version} fails its checksum")
+    return data
+
+
+def thin(checkpoints: list[Checkpoint], most: int) -> list[Checkpoint]:
+    """Keep the newest two, and the rest ever further apart, so that one is always usefully old."""
+    kept = list(checkpoints)
+    while len(kept) > most:
+        versions = [0, *(checkpoint.version for checkpoint in kept)]
+        # Drop the one that leaves the smallest gap, measured against that gap's age.
+        gaps = [
+            (after - before) / (versions[-1] - before + 1)
+            for before, after in zip(versions, versions[2:-1], strict=False)
+        ]
+        del kept[gaps.index(min(gaps))]
+    return kept

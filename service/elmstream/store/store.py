@@ -1,0 +1,61 @@
+"""All the models in one Redis deployment."""
+
+import asyncio
+
+from elmstream.errors import Conflict, InvalidInput
+from elmstream.settings import Settings
+from elmstream.store.connection import Connection
+from elmstream.store.model_store import ModelStore
+from elmstream.store.records import Head
+
+
+class Store:
+    """On a Cluster the set of names is in another slot than the models, so it is only a hint:
+    it may hold a name that has no model, but never lacks one that has."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.redis = Connection(settings)
+        self._settings = settings
+        self._names = f"{settings.prefix}:models"
+
+    def model(self, name: str) -> ModelStore:
+        return ModelStore(self.redis, self._settings, name)
+
+    async def check_room(self, name: str) -> None:
+        most = self._settings.max_models
+        full = await self.redis.command("ZCARD", self._names) >= most
+        if full and await self.redis.command("ZSCORE", self._names, name) is None:
+            raise InvalidInput(
+                "too_many_models",
+                f"This service already holds {most:,} models. "
+                "Delete one, or raise ELMSTREAM_MAX_MODELS.",
+            )
+
+    async def add_name(self, name: str) -> None:
+        await self.redis.command("ZADD", self._names, 0, name)
+
+    async def delete(self, name: str) -> bool:
+        """Return whether there was such a model."""
+        model = self.model(name)
+        existed = await model.delete()
+        await self.redis.command("ZREM", self._names, name)
+        if (await model.head()).token:  # created again in the meantime
+            await self.add_name(name)
+        return existed
+
+    async def page(self, limit: int, after: str | None) -> tuple[dict[str, Head], str | None]:
+        """Up to `limit` models in the order of their names, and where the next page starts."""
+        start = f"({after}" if after else "-"
+        found = await self.redis.command(
+            "ZRANGEBYLEX", self._names, start, "+", "LIMIT", 0, limit + 1
+        )
+        names = [name.decode() for name in found[:limit]]
+        heads = await asyncio.gather(*map(self._readable_head, names))
+        page = {name: head for name, head in zip(names, heads, strict=True) if head.token}
+        return page, names[-1] if len(found) > limit else None
+
+    async def _readable_head(self, name: str) -> Head:
+        try:
+            return await self.model(name).head()
+        except Conflict:  # one model in a newer format must not hide the others
+            return Head()
