@@ -1,0 +1,87 @@
+"""Internal. Numbers written as text: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
+
+import re
+from typing import NamedTuple
+
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.I)
+_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.ASCII | re.I)
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\2\d{3})*)(?:([.,])(\d+))?", re.ASCII)
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_OTHER_MARK = {".": ",", ",": "."}
+
+# Full-width digits, the typographic minus, and the spaces and apostrophe that group thousands.
+_TO_ASCII = str.maketrans("０１２３４５６７８９．−－–\xa0\u202f\u2009’", "0123456789.---   '")
+
+
+class Numeral(NamedTuple):
+    """A number read from text.
+
+    `mark` is the decimal mark that the text shows, if any. 1,234 shows none for certain: `value`
+    then takes `mark` as decimal, and `whole` is the other reading.
+    """
+
+    value: float
+    mark: str | None = None
+    whole: float | None = None
+
+
+class Notation(NamedTuple):
+    """How a CSV writes numbers. Formats with typed values have no delimiter."""
+
+    delimiter: str | None = None
+    mark: str | None = None  # the decimal mark, where the body says or shows it
+    mixed: bool = False  # whether the rows come from several bodies
+
+
+TYPED = Notation()
+
+
+class Carried(str):
+    """Text that keeps the notation of the CSV it came from, among rows from elsewhere."""
+
+    notation: Notation
+
+
+def read_numeral(text: str) -> Numeral | None:
+    """Return the number that trimmed `text` spells, or None."""
+    if not text.isascii():
+        text = text.translate(_TO_ASCII)
+    if match := _TWO_WAYS.fullmatch(text):
+        mark = match[1]
+        return Numeral(float(text.replace(",", ".")), mark, float(text.replace(mark, "")))
+    if _PLAIN.fullmatch(text):
+        return Numeral(float(text), "." if "." in text else None)
+    if _COMMA.fullmatch(text):
+        return Numeral(float(text.replace(",", ".")), ",")
+    if (match := _GROUPED.fullmatch(text)) and match[2] != match[3]:
+        digits, separator, mark, fraction = match.groups()
+        value = float(f"{digits.replace(separator, '')}.{fraction or 0}")
+        return Numeral(value, mark or _OTHER_MARK.get(separator))
+    return None
+
+
+def settle(numeral: Numeral, shown: str | None, notation: Notation) -> float | None:
+    """Choose between the readings of 1,234 or 1.234, or return None if nothing tells.
+
+    `shown` is the decimal mark of the other cells in the column.
+    """
+    mark = shown or notation.mark
+    # Only files that keep the comma out of their delimiter tend to group thousands with a point.
+    point = notation.delimiter in (None, ",") or (mark is None and notation.delimiter != ";")
+    if point and not shown and numeral.mark == ".":
+        mark = "."
+    if mark is None:
+        return None
+    return numeral.value if mark == numeral.mark else numeral.whole
+
+
+def proof_of(mark: str) -> str:
+    """Return a pattern for the cells that can only be read with this decimal mark."""
+    point, group = re.escape(mark), re.escape(_OTHER_MARK[mark])
+    forms = (
+        rf"(0|\d{{4,}})?{point}\d+",
+        rf"\d+{point}(\d{{1,2}}|\d{{4,}})",
+        rf"\d{{1,3}}([{group} '\xa0\x{{202f}}]\d{{3}})+{point}\d+",
+        rf"\d{{1,3}}({group}\d{{3}}){{2}}",
+    )
+    return rf"^\s*[+-]?({'|'.join(forms)})([eE][+-]?\d+)?\s*$"

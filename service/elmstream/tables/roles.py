@@ -1,0 +1,91 @@
+"""Internal. The columns that are not inputs: the target, the row weights and the ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from elmstream.config import Task
+from elmstream.errors import InvalidInput
+from elmstream.tables.cells import Cell, as_text, trim
+from elmstream.tables.table import Body, fold
+from elmstream.tables.wording import listing, quote
+
+_LONGEST_ID = 1_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a request's query parameters say."""
+
+    target: str | None = None
+    task: Task | None = None
+    weight: str | None = None
+    id: str | None = None
+
+    def joined(self, body: Body) -> "Roles":
+        """Add what the body's keys say."""
+        if body.target is None and body.task is None and body.weight is None:
+            return self
+        for key in ("target", "task", "weight"):
+            query, sent = getattr(self, key), getattr(body, key)
+            if query is not None and sent is not None and query != sent:
+                raise InvalidInput(
+                    "contradiction",
+                    f"The query says {key} is {quote(query)}, and the body says {quote(sent)}. "
+                    "Give it once.",
+                )
+        return Roles(
+            self.target if body.target is None else body.target,
+            body.task or self.task,
+            self.weight if body.weight is None else body.weight,
+            self.id,
+        )
+
+
+def find(name: str | None, names: Sequence[str] | None) -> int | None:
+    """Return the place of a name: as it is spelled, or else in any case."""
+    if name is None or names is None:
+        return None
+    if trim(name) in names:
+        return names.index(trim(name))
+    wanted = fold(name)
+    alike = [place for place, other in enumerate(names) if fold(other) == wanted]
+    return alike[0] if len(alike) == 1 else None
+
+
+def absent(role: str, name: str, names: Sequence[str] | None) -> InvalidInput:
+    found = f"The columns are {listing(names)}." if names else 'Name the columns with "columns".'
+    return InvalidInput(
+        f"missing_{role}",
+        f"The {role} column {quote(name)} is missing. {found}",
+        column=name[:1000],
+    )
+
+
+def row_ids(body: Body, roles: Roles) -> list[str] | None:
+    """Return each row's id as text, or None if the request asks for none."""
+    if roles.id is None:
+        return None if body.ids is None else id_texts(body.ids)
+    if body.ids is not None:
+        raise InvalidInput("contradiction", 'Give either "ids" or ?id=, not both.')
+    position = find(roles.id, body.table.names)
+    if position is None:
+        raise absent("id", roles.id, body.table.names)
+    cells = body.table.cells(position)
+    if cells.untyped:  # padding is the CSV's, not the id's
+        cells.values = [cell and cell.strip() for cell in cells.values]
+    return id_texts(cells.by_row(), cells.name)
+
+
+def id_texts(ids: Sequence[Cell], column: str | None = None) -> list[str]:
+    """Return ids as they compare: "007" stays as it is, and 7 is "7"."""
+    texts = [as_text(cell) if isinstance(cell, str | int | float) else "" for cell in ids]
+    for row, text in enumerate(texts):
+        if not 0 < len(text) <= _LONGEST_ID:
+            raise InvalidInput(
+                "bad_id",
+                f"The id of row {row} is {quote(ids[row])}. "
+                f"Send a number, or text of 1 to {_LONGEST_ID:,} characters.",
+                row,
+                column,
+            )
+    return texts

@@ -1,0 +1,34 @@
+"""Internal. Users' values, made safe and short for an error's detail."""
+
+import json
+from collections.abc import Sequence
+
+_LONGEST = 60
+
+
+def quote(value: object) -> str:
+    """Show a value as JSON would, cut short and with nothing unprintable left in it."""
+    if isinstance(value, list | tuple):
+        return "a list"
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, str):
+        text = json.dumps(value[:_LONGEST] + "…" * (len(value) > _LONGEST), ensure_ascii=False)
+        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if isinstance(value, int) and abs(value) >= 10**_LONGEST:
+        return f"a number of more than {_LONGEST} digits"
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    return f"a value of type {type(value).__name__}"
+
+
+def listing(values: Sequence[object], most: int = 12) -> str:
+    """Quote the first few values, and count the rest."""
+    shown = ", ".join(map(quote, values[:most]))
+    rest = len(values) - most
+    return f"{shown} and {rest:,} more" if rest > 0 else shown or "none"
+
+
+def declaration(name: str, kind: str) -> str:
+    """Show the config that gives a column a type."""
+    return f'{{"columns": {{{quote(name)}: "{kind}"}}}}'
