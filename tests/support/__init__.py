@@ -1,0 +1,1 @@
+"""Real processes and small data sets, for the tests and the benchmarks."""

@@ -1,0 +1,159 @@
+"""A real Redis and a real service, each a child process on a free loopback port."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from elmstream.store.install import redis_server
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60, ignoring=()):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(*ignoring):
+            if value := condition():
+                return value
+        time.sleep(0.02)
+    raise TimeoutError(f"{condition.__qualname__} was still false after {seconds} s")
+
+
+class Process:
+    """Leads a process group, so that a signal reaches its children too, and nothing else."""
+
+    def __init__(self, folder, command, environment=None, port=None):
+        self.folder = Path(tempfile.mkdtemp(dir=folder))
+        self.port = port
+        self.output = self.folder / "output.log"
+        self._command = [str(word) for word in command]
+        self._environment = environment
+        self.child = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def is_ready(self):
+        raise NotImplementedError
+
+    def start(self, wait=True):
+        with self.output.open("ab") as output:
+            self.child = subprocess.Popen(
+                self._command,
+                cwd=self.folder,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        return self.wait_until_ready() if wait else self
+
+    def wait_until_ready(self):
+        def ready():
+            if self.child.poll() is not None:
+                raise RuntimeError(f"{self._command} ended:\n{self.output.read_text()[-3000:]}")
+            return self.is_ready()
+
+        try:
+            wait_for(ready, ignoring=(redis.RedisError, httpx.TransportError))
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def signal(self, number):
+        with suppress(ProcessLookupError):
+            os.killpg(self.child.pid, number)
+
+    def kill(self):
+        if self.child and self.child.returncode is None:
+            self.signal(signal.SIGKILL)
+            self.child.wait()
+
+
+class RedisServer(Process):
+    """Durable, unless `options` (redis.conf's, with _ for -) say otherwise."""
+
+    def __init__(self, folder, **options):
+        options = {
+            "bind": "127.0.0.1",
+            "port": free_port(),
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "save": "",
+            **options,
+        }
+        command = [redis_server()]
+        for name, value in options.items():
+            command += [f"--{name.replace('_', '-')}", *(str(value).split() or [""])]
+        super().__init__(folder, command, port=options["port"])
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.client = redis.Redis(
+            "127.0.0.1",
+            self.port,
+            password=options.get("requirepass"),
+            retry=Retry(NoBackoff(), 0),
+            protocol=2,
+        )
+
+    def is_ready(self):
+        return self.client.ping()
+
+    def kill(self):
+        self.client.close()
+        super().kill()
+
+
+class Service(Process):
+    """`elmstream serve`. With no `redis_url` among its `settings`, it runs its own Redis."""
+
+    def __init__(self, folder, **settings):
+        settings = {"port": free_port(), **settings}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("ELMSTREAM_") and name != "REDIS_URL"
+        }
+        environment |= {f"ELMSTREAM_{name.upper()}": str(value) for name, value in settings.items()}
+        command = [sys.executable, "-m", "elmstream", "serve"]
+        super().__init__(folder, command, environment, settings["port"])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = self.connect()
+
+    def __exit__(self, *_):
+        self.close()
+
+    def connect(self, **options):
+        # No TLS here, and loading the certificates would be most of a short test's time.
+        return httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False, **options)
+
+    def is_ready(self):
+        return self.http.get("/health/live").is_success
+
+    def log(self):
+        return [json.loads(line) for line in self.output.read_text().splitlines()]
+
+    def close(self):
+        self.kill()
+        self.http.close()
