@@ -12,7 +12,7 @@ def rng(seed=0):
 
 
 def machine(m=12, k=16, **settings):
-    return RBM.random(RBMConfig(**settings), m, k, rng())
+    return RBM.random(RBMConfig(**{"init_scale": 0.1, **settings}), m, k, rng())
 
 
 def patterns(n=400):
@@ -52,7 +52,9 @@ def test_training_reconstructs_far_better_than_the_mean(visible, spread, gibbs_s
     X = spread * patterns()
     rate = 0.1 if visible == "bernoulli" else 0.005
     rbm = machine(visible=visible, gibbs_steps=gibbs_steps, learning_rate=rate, batch_size=20)
+    assert rbm.error(X) > 0.8 * X.var(axis=0).mean()
     rbm.fit(X, rng(), epochs=30)
+    assert rbm.error(X) < 0.25 * X.var(axis=0).mean()
     assert rbm.train(X, rng()) < 0.25 * X.var(axis=0).mean()
 
 

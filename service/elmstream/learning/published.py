@@ -39,7 +39,7 @@ def make_layer(
 
 
 def _hidden_units(m: int) -> int:
-    return 256 if m <= 128 else 512 if m <= 512 else 1_024
+    return 512 if m <= 512 else 1_024
 
 
 def _plastic_layer(

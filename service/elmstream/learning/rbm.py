@@ -37,7 +37,8 @@ class RBM:
     @classmethod
     def random(cls, config: RBMConfig, m: int, k: int, rng: np.random.Generator) -> "RBM":
         """Start from `init_scale`·N(0, 1) weights and no biases."""
-        W = config.init_scale * rng.standard_normal((m + 1, k))
+        scale = _init_scale(m) if config.init_scale == "auto" else config.init_scale
+        W = scale * rng.standard_normal((m + 1, k))
         W[-1] = 0
         return cls.starting_at(config, W, np.zeros(m))
 
@@ -74,6 +75,12 @@ class RBM:
         for _ in range(epochs):
             order = rng.permutation(len(X))
             self.train(X[order], rng, None if weights is None else weights[order])
+
+    def error(self, X: Array) -> float:
+        """The mean squared reconstruction error of X, without sampling and without learning."""
+        V = self._in_range(X).astype(np.float32)
+        miss = V - self._reconstruct(sigmoid(V @ self.W[:-1] + self.W[-1]))
+        return float(np.vdot(miss, miss)) / max(X.size, 1)
 
     @property
     def nbytes(self) -> int:
@@ -129,6 +136,11 @@ class RBM:
         """A step moves a reconstruction by rate·|hidden|² times its miss; past 2 it diverges."""
         slope = 0.25 if self.config.visible == "bernoulli" else 1.0
         return 1 / (slope * (1 + float(np.vdot(hidden, hidden)) / len(hidden)))
+
+
+def _init_scale(m: int) -> float:
+    """Few inputs need large weights to bend the units. With many, they drown what is learned."""
+    return min(max(3 / max(m, 1), 0.01), 0.5)
 
 
 def _shares(n: int, weights: Array | None) -> Array:
