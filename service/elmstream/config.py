@@ -35,13 +35,15 @@ class RBMConfig(_Strict):
         0.9, ge=0, lt=1, description="The share of each step that carries into the next."
     )
     weight_decay: float = Field(
-        0.0002, ge=0, lt=1, description="The share of W that each step takes away."
+        0.0, ge=0, lt=1, description="The share of W that each step takes away."
     )
     gibbs_steps: int = Field(1, ge=1, le=100, description="The k of CD-k.")
     batch_size: int = Field(100, ge=1, le=1_000_000, description="Rows in one step.")
     epochs: int = Field(10, ge=1, le=1_000, description="Passes over the warm-up rows.")
-    init_scale: float = Field(
-        0.1, gt=0, le=10, description="The standard deviation of the first weights."
+    init_scale: Annotated[float, Field(gt=0, le=10)] | Auto = Field(
+        "auto",
+        description="The standard deviation of the first weights. "
+        "`auto` is 3 / the number of inputs, kept within 0.01 to 0.5.",
     )
     visible: Literal["gaussian", "bernoulli"] = Field(
         "gaussian", description="The kind of visible unit. `bernoulli` needs inputs in [0, 1]."
