@@ -2,6 +2,7 @@
 
 import re
 import struct
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from elmstream.tables.table import Body, Table, check_size, clean_names, no_rows
 
 # Columns with these names stand for JSON's "y" and "weights".
 Y_COLUMN, WEIGHTS_COLUMN = "__y__", "__weights__"
+# Schema metadata for a table made from records, which may leave columns out.
+RECORDS = {b"elmstream": b"records"}
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _PLAIN_TYPES = frozenset(
@@ -59,7 +62,10 @@ def arrow_body(batches: list[Any], limits: Limits) -> Body:
         batch, names = batch.select(kept), [names[i] for i in kept]
     if not names:
         raise InvalidInput("no_inputs", "The table has no columns. Send at least one.")
-    return Body(_table(batch, names), limits, beside.get(Y_COLUMN), beside.get(WEIGHTS_COLUMN))
+    table = _table(batch, names)
+    if batches[0].schema.metadata == RECORDS:
+        table.keys = lambda: repeat(range(len(names)), rows)
+    return Body(table, limits, beside.get(Y_COLUMN), beside.get(WEIGHTS_COLUMN))
 
 
 def _table(batch: Any, names: list[str]) -> Table:

@@ -19,6 +19,7 @@ from elmstream.tables.wording import quote
 # A JSON value. Every reader turns its format's values into these.
 Cell = Any
 
+PADDED = r"^\s*0\d\d+\s*$"  # a code such as 007, rather than the hour or month 07
 CODE_BITS = 52  # a float64 holds such a code exactly
 TRUTHS = {"true": True, "false": False}
 

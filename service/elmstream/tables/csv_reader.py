@@ -14,48 +14,64 @@ from elmstream.errors import InvalidInput, Notice, Unreadable, UnsupportedFormat
 from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.arrow_columns import flags, floats, text_cells
-from elmstream.tables.cells import trim
-from elmstream.tables.dialect import Dialect, find_dialect
+from elmstream.tables.cells import PADDED, trim
+from elmstream.tables.dialect import (
+    DELIMITERS,
+    TOTAL,
+    Dialect,
+    check_header,
+    find_dialect,
+    is_blank,
+)
 from elmstream.tables.numerals import Notation, proof_of, read_numeral
 from elmstream.tables.table import Body, Table, check_size, clean_names, no_rows
-from elmstream.tables.wording import listing
 
-_MARKS = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
+_PARAMETERS = {
+    "header": ("present", "absent"),
+    "decimal": ("point", "comma"),
+    "delimiter": tuple(DELIMITERS),
+}
+_MARKS = {"point": ".", "comma": ","}
 _BLOCK_BYTES = 2**24  # limits are checked after each; also the longest row
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|totalt)\s*:?", re.I)
+_TOTAL = re.compile(TOTAL, re.I)
 
 
 def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
     """Read UTF-8 `data`. `options` are the content type's parameters."""
+    for key, choices in _PARAMETERS.items():
+        if options.get(key, choices[0]) not in choices:
+            raise UnsupportedFormat(
+                "unsupported_parameter", f"In Content-Type, {key} is one of: {', '.join(choices)}."
+            )
     header = options.get("header")
-    if header not in (None, "present", "absent") or options.get("decimal") not in _MARKS:
-        raise UnsupportedFormat(
-            "unsupported_parameter",
-            "In Content-Type, header is present or absent, and decimal is point or comma.",
-        )
     data = data.rstrip(b"\x1a")  # DOS's end-of-file mark
-    dialect = find_dialect(data)
+    dialect = find_dialect(data, DELIMITERS.get(options.get("delimiter", "")), header)
     if dialect is None:
         raise no_rows("Send a header and at least one row.")
-    if header != "absent" and dialect.end >= len(data):
+    if dialect.end >= len(data):
         raise _header_only(data)
-    check_size(1, sum(map(bool, dialect.header)), limits)
-    check_size(1, dialect.width // 2, limits)
-    start = _first_cell(data) if header == "absent" else dialect.end
-    batch = _split(data[start:], dialect, limits)
-    batch, empty_rows = _drop_empty_rows(batch)
-    columns = batch.columns
-    names = None
+    check_size(1, _least_width(dialect), limits)
+    if header is None:
+        check_header(dialect.header)
+    # A sender who spells out the layout is a program, whose last rows are neither padding nor sums.
+    exact = header is not None and "delimiter" in options
+    batch, empty_rows = _drop_empty_rows(_split(data[dialect.end :], dialect, limits), exact)
+    names, columns = None, batch.columns
     if header != "absent":
-        if header is None:
-            _check_has_header(dialect.header)
         names, columns = _named(dialect.header, columns)
-    columns, warnings = _drop_totals(columns)
+    columns, warnings = (columns, ()) if exact else _drop_totals(columns)
     check_size(len(columns[0]), len(columns), limits)
-    mark = _MARKS[options.get("decimal")] or _find_mark(data, dialect.delimiter, columns)
-    table = _table(names, columns, Notation(dialect.delimiter, mark))
-    return Body(table, limits, warnings=warnings, empty_rows=empty_rows)
+    if "decimal" in options:
+        notation = Notation(dialect.delimiter, _MARKS[options["decimal"]], declared=True)
+    else:
+        notation = Notation(dialect.delimiter, _find_mark(data, dialect.delimiter, columns))
+    return Body(_table(names, columns, notation), limits, warnings=warnings, empty_rows=empty_rows)
+
+
+def _least_width(dialect: Dialect) -> int:
+    """Columns without a name may turn out to be empty, and then count half."""
+    return max(sum(map(bool, dialect.header)), dialect.width // 2)
 
 
 def _header_only(data: bytes) -> InvalidInput:
@@ -66,11 +82,6 @@ def _header_only(data: bytes) -> InvalidInput:
         "The CSV is one line, so it has no rows. curl -d strips line breaks: "
         "use --data-binary @file.csv instead.",
     )
-
-
-def _first_cell(data: bytes) -> int:
-    sep_line = re.match(rb"(?i)sep=.[\r\n]+", data)
-    return sep_line.end() if sep_line else 0
 
 
 def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
@@ -84,8 +95,10 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
 
     def on_odd_row(row: Any) -> str:
         nonlocal skipped
-        blank = not row.text.strip(f"{delimiter} \t\xa0\0") or row.text.startswith("```")
-        if blank and skipped < limits.max_rows:
+        if (
+            is_blank(row.text.replace("\xa0", " ").encode(), delimiter)
+            and skipped < limits.max_rows
+        ):
             skipped += 1
             return "skip"
         ragged.append((row.number - 1 - skipped, row.actual_columns))
@@ -108,7 +121,7 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
             ),
         ):
             rows += batch.num_rows
-            check_size(rows, sum(map(bool, dialect.header)), limits)
+            check_size(rows, _least_width(dialect), limits)
             batches.append(batch)
     except pa.ArrowException:
         if not ragged:
@@ -152,8 +165,8 @@ def _tidy_quotes(data: bytes, delimiter: bytes) -> bytes:
     return re.sub(rb"%b|%b|[^%b]++" % (ordinary, unusual, ends), tidy, data)
 
 
-def _drop_empty_rows(batch: Any) -> tuple[Any, tuple[int, ...]]:
-    """Drop rows of bare delimiters, and return the places of those above the last full row."""
+def _drop_empty_rows(batch: Any, exact: bool) -> tuple[Any, tuple[int, ...]]:
+    """Drop rows of bare delimiters, and return the places of those that are not mere padding."""
     empty = np.ones(batch.num_rows, bool)
     for column in batch.columns:
         empty &= ~flags(pc.match_substring_regex(column, r"[^\s\xa0]"))
@@ -161,24 +174,10 @@ def _drop_empty_rows(batch: Any) -> tuple[Any, tuple[int, ...]]:
             return batch, ()
     if empty.all():
         return batch, ()
-    last = np.flatnonzero(~empty)[-1]
+    last = len(empty) if exact else np.flatnonzero(~empty)[-1]
     kept = pa.py_buffer(np.packbits(~empty, bitorder="little"))
     mask = pa.Array.from_buffers(pa.bool_(), len(empty), [None, kept])
     return batch.filter(mask), tuple(np.flatnonzero(empty[:last]).tolist())
-
-
-def _check_has_header(header: tuple[str, ...]) -> None:
-    """Numbers can be names, as years, wavelengths and pandas' 0, 1, 2 are, but not just any."""
-    numbers = [numeral.value for name in header if (numeral := read_numeral(name))]
-    distinct = len(set(numbers)) == len(numbers)
-    whole = all(number.is_integer() for number in numbers)
-    series = len(numbers) > 4 and sorted(numbers) in (numbers, numbers[::-1])
-    if not distinct or not (whole or series):
-        raise InvalidInput(
-            "no_header",
-            f"The first row looks like data, not a header: {listing(header)}. Add a line of column "
-            "names. If these are names, send Content-Type: text/csv; header=present.",
-        )
 
 
 def _named(header: tuple[str, ...], columns: list[Any]) -> tuple[tuple[str, ...], list[Any]]:
@@ -210,7 +209,7 @@ def _drop_totals(columns: list[Any]) -> tuple[list[Any], tuple[Notice, ...]]:
 
 def _find_mark(data: bytes, delimiter: str, columns: list[Any]) -> str | None:
     """Return the decimal mark that the table's cells agree on, where it could matter."""
-    if delimiter == "," and not (b'"' in data and re.search(rb',\d{3} *"', data)):
+    if delimiter == "," and not (b'"' in data and re.search(rb',\d+ *"', data)):
         return None
     cells = pa.concat_arrays(columns)
     shown = [
@@ -236,6 +235,7 @@ def _table(names: tuple[str, ...] | None, columns: list[Any], notation: Notation
         frozenset(worded),
         lambda position, name: text_cells(name, columns[position], notation),
         notation,
+        padded=lambda position: flags(pc.match_substring_regex(columns[position], PADDED)).any(),
     )
 
 
@@ -244,7 +244,7 @@ def _plain_numbers(column: Any, notation: Notation) -> Array | None:
     first = column[0].as_py() or ""
     if first[:1].isalpha():
         return None
-    if notation.delimiter != "," and notation.mark != ".":
+    if notation.mark == "," or (notation.mark is None and notation.delimiter != ","):
         if flags(pc.match_substring(column, ".")).any():
             return None  # it may group thousands
         if notation.mark == ",":

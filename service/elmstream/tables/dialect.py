@@ -7,15 +7,30 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
+from elmstream.errors import InvalidInput
 from elmstream.tables.cells import trim
 from elmstream.tables.numerals import read_numeral
 from elmstream.tables.timestamps import read_timestamp
+from elmstream.tables.wording import listing
 
 SAMPLE_BYTES = 2**22  # enough of a file's start for `find_dialect`
 
+TOTAL = r"((grand )?totals?|sum|summe|gesamt|totaal|totale|totalt)\s*:?"
+DELIMITERS = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "pipe": "|",
+    "colon": ":",
+    "caret": "^",
+    "tilde": "~",
+    "space": " ",
+}
+
 # In a tie the comma loses: it is the one that also turns up in numbers and titles.
-_DELIMITERS = (b"\t", b";", b"|", b",")
+_USUAL = (b"\t", b";", b"|", b",")
 _SEP_LINE = re.compile(rb'"?sep=([\t;|,:^~ ])"?[\t;,]*(\r\n?|\n)', re.I)
+_LINE = re.compile(rb"([^\r\n]*)[\r\n]*")
 _SAMPLE_RECORDS = 40
 _SAMPLE_CELLS = 2_000
 
@@ -45,26 +60,54 @@ class _Record:
         return any(read_numeral(text) or read_timestamp(text) for text in self.texts())
 
 
-def find_dialect(data: bytes) -> Dialect | None:
-    """Find the layout from the start of UTF-8 `data`, or None if it holds no cells."""
+def find_dialect(
+    data: bytes, delimiter: str | None = None, header: str | None = None
+) -> Dialect | None:
+    """Find what the caller doesn't say from the start of `data`. None if it holds no cells."""
     data, start = data[:SAMPLE_BYTES], 0
-    candidates = [d for d in _DELIMITERS if d in data] or [b","]
     if sep := _SEP_LINE.match(data):
-        candidates, start = [sep[1]], sep.end()
-    samples = {d: _sample(data, start, d) for d in candidates}
-    delimiter = max(samples, key=lambda d: _fit(samples[d]))
-    if delimiter != b"," and not sep and not _fit(samples[delimiter]):
-        delimiter = b","
-    records = samples.get(delimiter) or _sample(data, start, delimiter)
+        delimiter, start = delimiter or sep[1].decode(), sep.end()
+    if delimiter is None:
+        delimiter, records = _find_delimiter(data)
+    else:
+        records = _sample(data, start, delimiter.encode())
     if not records:
         return None
-    place = _find_header(records)
-    header, rows = records[place], records[place + 1 :]
-    width = len(header.cells)
-    if rows and _differ_by_empty_cells(header, rows):
+    place = 0 if header else _find_header(records)
+    top, rows = records[place], records[place + 1 :]
+    width = len(top.cells)
+    if header == "absent":
+        return Dialect(delimiter, ("",) * width, width, start, start)
+    if rows and _differ_by_empty_cells(top, rows):
         width = len(rows[0].cells)
-    names = (header.texts() + ("",) * width)[:width]
-    return Dialect(delimiter.decode(), names, width, header.start, header.end)
+    return Dialect(delimiter, (top.texts() + ("",) * width)[:width], width, top.start, top.end)
+
+
+def check_header(header: tuple[str, ...]) -> None:
+    """Numbers can be names, as years, wavelengths and pandas' 0, 1, 2 are, but not just any."""
+    numbers = [numeral.value for name in header if (numeral := read_numeral(name))]
+    distinct = len(set(numbers)) == len(numbers)
+    whole = all(number.is_integer() for number in numbers)
+    series = len(numbers) > 4 and sorted(numbers) in (numbers, numbers[::-1])
+    if not distinct or not (whole or series):
+        raise InvalidInput(
+            "no_header",
+            f"The first row looks like data, not a header: {listing(header)}. Add a line of column "
+            "names. If these are names, send Content-Type: text/csv; header=present.",
+        )
+
+
+def is_blank(line: bytes, delimiter: str) -> bool:
+    """Whether a line has nothing in its cells, or is the fence of a pasted code block."""
+    return line.startswith(b"```") or not line.strip(b' \t\r\n\0\x1a"' + delimiter.encode())
+
+
+def _find_delimiter(data: bytes) -> tuple[str, list[_Record]]:
+    samples = {d: _sample(data, 0, d) for d in _USUAL if d == b"," or d in data}
+    best = max(samples, key=lambda d: _fit(samples[d]))
+    if not _fit(samples[best]):
+        best = b","
+    return best.decode(), samples[best]
 
 
 def _fit(records: list[_Record]) -> int:
@@ -128,9 +171,6 @@ def _records(data: bytes, start: int, delimiter: bytes) -> Iterator[_Record]:
                     break
         yield _Record(cells, sum(map(bool, map(bytes.strip, cells))), start, end)
         start = end
-
-
-_LINE = re.compile(rb"([^\r\n]*)[\r\n]*")
 
 
 @cache

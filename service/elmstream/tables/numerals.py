@@ -31,6 +31,7 @@ class Notation(NamedTuple):
     delimiter: str | None = None
     mark: str | None = None  # the decimal mark, where the body says or shows it
     mixed: bool = False  # whether the rows come from several bodies
+    declared: bool = False  # whether the sender named the mark
 
 
 TYPED = Notation()
@@ -65,11 +66,12 @@ def settle(numeral: Numeral, shown: str | None, notation: Notation) -> float | N
 
     `shown` is the decimal mark of the other cells in the column.
     """
-    mark = shown or notation.mark
-    # Only files that keep the comma out of their delimiter tend to group thousands with a point.
-    point = notation.delimiter in (None, ",") or (mark is None and notation.delimiter != ";")
-    if point and not shown and numeral.mark == ".":
-        mark = "."
+    mark = notation.mark if notation.declared else shown or notation.mark
+    if not shown and not notation.declared and numeral.mark == ".":
+        if mark is None and notation.delimiter != ";":
+            mark = "."
+        elif mark == "," and notation.delimiter == ",":
+            return None  # a quoted "1,2" in another column may be a list, not a number
     if mark is None:
         return None
     return numeral.value if mark == numeral.mark else numeral.whole

@@ -80,7 +80,12 @@ class Schema:
 
     def admit(self, body: Body, roles: Roles, config: ModelConfig, limits: Limits) -> Labelled:
         """Check a block for learning. Its schema is this very object if nothing is new."""
-        roles = roles.joined(body)
+        try:
+            return self._admit(body, roles.joined(body), config, limits)
+        except InvalidInput as error:
+            raise body.locate(error) from None
+
+    def _admit(self, body: Body, roles: Roles, config: ModelConfig, limits: Limits) -> Labelled:
         table = body.rebuild([c.name for c in self.columns]) if body.rebuild else body.table
         layout, copy = self._layout(table, body, roles, config, learning=True)
         warnings = [*body.warnings, *layout.warnings]
@@ -105,7 +110,7 @@ class Schema:
             schema = schema._watching(categories, X, warnings)
         if targets is not self.targets:
             schema = replace(schema, targets=targets)
-        delimiter, mark, _ = table.notation
+        delimiter, mark = table.notation[:2]
         if delimiter and mark and self.marks.get(delimiter) != mark:
             schema = replace(schema, marks={**self.marks, delimiter: mark})
         return Labelled(schema, X, y, weights, warnings + notices)
@@ -113,7 +118,10 @@ class Schema:
     def inputs(self, body: Body, roles: Roles, config: ModelConfig) -> tuple[Array, list[Notice]]:
         """Return the n×f fields to predict from."""
         layout, copy = self._layout(body.table, body, roles.joined(body), config, learning=False)
-        X, _ = self._fill(body.table, copy, config, body.limits)
+        try:
+            X, _ = self._fill(body.table, copy, config, body.limits)
+        except InvalidInput as error:
+            raise (body.locate(error)) from None
         if body.empty_rows and roles.id is None:
             above = np.array(body.empty_rows) - np.arange(len(body.empty_rows))
             X = np.insert(X, above, np.nan, axis=0)

@@ -28,6 +28,7 @@ class Table:
     worded   Those other columns.
     read     Gives any column, plain or not, as it was sent.
     keys     For records, which may leave columns out: yields the columns of each record.
+    padded   For CSV: whether a column of plain numbers has one written with leading zeros.
     """
 
     names: tuple[str, ...] | None
@@ -36,6 +37,7 @@ class Table:
     read: Callable[[int, str], Cells]
     notation: Notation = TYPED
     keys: Callable[[], Iterable[Iterable[int]]] | None = None
+    padded: Callable[[int], bool] | None = None
 
     @property
     def rows(self) -> int:
@@ -75,6 +77,15 @@ class Body:
     def rows(self) -> int:
         return self.table.rows
 
+    def locate(self, error: InvalidInput) -> InvalidInput:
+        """Count the empty rows that were left out above an error's row."""
+        if error.row is None or not self.empty_rows:
+            return error
+        row = error.row
+        for empty in self.empty_rows:
+            row += empty <= row
+        return at_row(error, row)
+
 
 def unnamed(position: int) -> str:
     """Return the name given to a column that came without one."""
@@ -100,6 +111,12 @@ def past_limit(things: str, limit: int, fix: str) -> TooLarge:
         f"too_many_{things}",
         f"There are more than {limit:,} {things}. {fix}, or raise ELMSTREAM_MAX_{things.upper()}.",
     )
+
+
+def at_row(error: InvalidInput, row: int) -> InvalidInput:
+    """Return the error with its row numbered as the sender counts it."""
+    detail = error.detail.replace(f"Row {error.row},", f"Row {row},", 1)
+    return InvalidInput(error.code, detail, row, error.column)
 
 
 def no_rows(hint: str = "Send at least one.") -> InvalidInput:

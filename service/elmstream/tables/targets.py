@@ -14,7 +14,7 @@ from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, natural, trim
 from elmstream.tables.fields import Marks, read_numbers
-from elmstream.tables.table import past_limit
+from elmstream.tables.table import at_row, past_limit
 from elmstream.tables.wording import listing, quote
 
 _LIKELY_CLASSES = range(-1, 10)
@@ -113,9 +113,8 @@ class Targets:
             if np.isnan(y).any():
                 raise cells.refuse(cells.index[np.isnan(y).argmax()], "missing_target", _MISSING)
         except InvalidInput as error:
-            row = (error.row or 0) // width  # the outputs were laid end to end
-            detail = error.detail.replace(f"Row {error.row},", f"Row {row},", 1)
-            raise InvalidInput(error.code, detail, row, error.column) from None
+            # The outputs were laid end to end.
+            raise at_row(error, (error.row or 0) // width) from None
         return self if self.width else replace(self, width=width), y.reshape(-1, width)
 
     def _labels(self, cells: Cells, limits: Limits) -> tuple["Targets", Array]:
