@@ -36,10 +36,11 @@ class RBM:
 
     @classmethod
     def random(cls, config: RBMConfig, m: int, k: int, rng: np.random.Generator) -> "RBM":
-        """Start from `init_scale`·N(0, 1) weights and no biases."""
+        """Start from `init_scale`·N(0, 1) weights and N(0, 1) hidden biases."""
         scale = _init_scale(m) if config.init_scale == "auto" else config.init_scale
-        W = scale * rng.standard_normal((m + 1, k))
-        W[-1] = 0
+        W = rng.standard_normal((m + 1, k))
+        # Training barely moves the biases, and units without one can't fit an even function.
+        W[:-1] *= scale
         return cls.starting_at(config, W, np.zeros(m))
 
     @classmethod
