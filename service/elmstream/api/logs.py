@@ -15,6 +15,7 @@ class JsonFormatter(logging.Formatter):
             "time": time.replace("+00:00", "Z"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
+            "pid": record.process,
             **getattr(record, "fields", {}),
         }
         if current := request_id.get():

@@ -4,6 +4,7 @@ import logging
 import random
 import re
 import time
+from typing import Any
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -55,7 +56,7 @@ class Frontdoor:
         self._record(scope, status, code, time.perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, code: str | None, seconds: float) -> None:
-        # The route's pattern, never the path or the query: they are unbounded, and may hold secrets.
+        # The route's pattern, never the path or query, which are unbounded and may hold secrets.
         route = scope["route"].path if "route" in scope else "other"
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._metrics.request(method, route, status, seconds)
@@ -63,7 +64,7 @@ class Frontdoor:
         if status < 400 and route.startswith(("/health", "/metrics")):
             level = logging.DEBUG
         if log.isEnabledFor(level):
-            fields = {"method": method, "route": route, "status": status}
+            fields: dict[str, Any] = {"method": method, "route": route, "status": status}
             fields["ms"] = round(1_000 * seconds, 2)
             fields |= {"model": scope["model"]} if "model" in scope else {}
             fields |= {"code": code} if code else {}

@@ -45,10 +45,7 @@ def amend(model: Model, keys: dict[str, Any], limits: Limits) -> None:
         )
     keys = {**keys, "columns": {**model.config.columns, **columns}}
     config = parse_config({**model.config.model_dump(), **keys})
-    model.schema = model.schema.declare(columns, limits)
-    model.config = config
-    model.declared = {**model.declared, **keys}
-    model.learner.reconfigure(config)
+    model.adjust(config, model.schema.declare(columns, limits), {**model.declared, **keys})
 
 
 def parse_config(keys: dict[str, Any]) -> ModelConfig:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from elmstream.models import entries
 from elmstream.models.lesson import Lesson
 from elmstream.models.model import Model, Outcome
 from elmstream.models.view import PARTS
@@ -62,7 +63,7 @@ class Draft:
         self.rows = outcome.lesson.rows
         self._parts |= {"moving"} if model.schema is schema else {"moving", "setup"}
         self._events["drift"] += model.drift and not was_drifting
-        entry = pack({"lesson": outcome.lesson.to_state(schema), "refitted": outcome.refitted})
+        entry = entries.learned(outcome, schema)
         self._entry = entry if len(entry) <= MAX_ENTRY_BYTES else None
         if outcome.refitted:
             self._events["refit"] += 1
@@ -76,6 +77,11 @@ class Draft:
         """The model has changed in a way that replaying the log would not repeat."""
         self._parts = set(PARTS)
         self._barrier = True
+
+    def checkpoint(self) -> None:
+        """Store the model as it is now, with settings that may have changed."""
+        self.rewrite()
+        self._entry = entries.set_up(self.model)  # the log stays whole, for a recovery
 
     def go_back(self, model: Model, event: str) -> None:
         """Carry on from an earlier or a foreign state, in a new epoch."""
@@ -135,18 +141,22 @@ class Draft:
         return msgspec.json.encode(point)
 
     def _with_checkpoint(self, head: Head, data: bytes, most: int) -> Head:
+        rows_seen = self.model.rows_seen
         new = Checkpoint(
             id=secrets.token_hex(8),
             sequence=head.sequence,
             token=head.token,
             version=head.version,
-            rows_seen=self.model.rows_seen,
+            rows_seen=rows_seen,
             created_at=head.brief["updated_at"],
             size=len(data),
             checksum=zlib.crc32(data),
+            # A rollback's is a copy of another, and must not push a third off the list.
+            listed=rows_seen > 0 and not self._events["rollback"],
         )
         older = [c for c in head.checkpoints if c.version != new.version and c != self.damaged]
-        checkpoints = thin([*older, new], most)
+        listed = thin([c for c in (*older, new) if c.listed], most)
+        checkpoints = [*(c for c in older if c in listed or c is older[-1]), new]
         return msgspec.structs.replace(head, checkpoints=checkpoints, log_bytes=0, replay_seconds=0)
 
 

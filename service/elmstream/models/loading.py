@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from elmstream.errors import Conflict
-from elmstream.models.lesson import Lesson
+from elmstream.models.entries import repeat
 from elmstream.models.model import Model
 from elmstream.state import unpack
 from elmstream.store.model_store import ModelStore
@@ -73,7 +73,4 @@ async def _replay(store: ModelStore, head: Head, start: Copy, offload: Offload) 
 
 def _learn_again(model: Model, entries: list[LogEntry]) -> None:
     for entry in entries:
-        state = unpack(entry.data)
-        # Only a recovery meets an entry that refitted. Its choices may come out differently
-        # here, so the recovered model is committed afresh.
-        model.learn([Lesson.from_state(state["lesson"], model.schema)], state["refitted"])
+        repeat(model, entry.data)

@@ -93,6 +93,11 @@ class Model:
         lesson, warnings = self.admit(body, roles, limits)
         return warnings + self.learn([lesson]).warnings
 
+    def adjust(self, config: ModelConfig, schema: Schema, declared: dict[str, Any]) -> None:
+        """Take changed settings and added columns, keeping what was learned."""
+        self.config, self.schema, self.declared = config, schema, declared
+        self.learner.reconfigure(config)
+
     def view(self) -> View:
         learner = self.learner
         status = Status(

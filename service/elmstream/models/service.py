@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from elmstream.errors import Conflict, Notice, NotFound
+from elmstream.errors import Conflict, NotFound, Notice
 from elmstream.models import configuring, labels
 from elmstream.models.applying import describe
 from elmstream.models.draft import Draft
@@ -114,7 +114,7 @@ class Models:
     async def amend(self, name: str, keys: dict[str, Any]) -> Reply:
         def patch(draft: Draft) -> Reply:
             configuring.amend(draft.model, keys, self._settings)
-            draft.rewrite()
+            draft.checkpoint()
             return {}
 
         await self._writer.submit(name, Change(patch))
@@ -165,7 +165,7 @@ class Models:
         def take(draft: Draft) -> Reply:
             if not draft.model.rows_seen:
                 raise Conflict("no_rows", "There is nothing to checkpoint. Post a block first.")
-            draft.rewrite()
+            draft.checkpoint()
             return {}
 
         await self._writer.submit(name, Change(take))
@@ -218,7 +218,7 @@ class Models:
 
 
 def _usable(head: Head) -> list[Checkpoint]:
-    return [checkpoint for checkpoint in reversed(head.checkpoints) if checkpoint.rows_seen]
+    return [checkpoint for checkpoint in reversed(head.checkpoints) if checkpoint.listed]
 
 
 def _describe_checkpoint(checkpoint: Checkpoint) -> Reply:

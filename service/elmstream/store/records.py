@@ -24,6 +24,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     created_at: str
     size: int
     checksum: int
+    listed: bool = True  # as one to roll back to; the others are kept only while they are newest
 
 
 class Head(msgspec.Struct, frozen=True):
