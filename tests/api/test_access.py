@@ -1,0 +1,94 @@
+"""Every route with no token, the read token and the write token."""
+
+import pytest
+
+from elmstream.api import routes  # noqa: F401  (importing routes declares them)
+from elmstream.api.routing import ROUTES
+from tests.support.models import ModelRoutes, ok, refused
+from tests.support.processes import Service
+
+WRITE, READ = "write-secret-0123", "read-secret-4567"
+PUBLIC = {"/", "/static/index.html", "/health/live", "/health/ready"}
+READABLE = {
+    "POST /predict",
+    "GET /model",
+    "GET /model/history",
+    "GET /model/checkpoints",
+    "GET /models",
+    "GET /metrics",
+    "GET /docs",
+    "GET /openapi.json",
+}
+BODIES = {
+    "POST /blocks": {"X": [[1]], "y": ["a"]},
+    "POST /predict": {"X": [[1]]},
+    "POST /labels": {"ids": ["a"], "y": ["a"]},
+    "POST /model/rollback": {"version": 1},
+}
+EVERY_ROUTE = [
+    *((route.method, path, route.path) for route, _ in ROUTES for path in route.paths),
+    *(("GET", path, path) for path in ("/", "/static/index.html", "/docs", "/openapi.json")),
+]
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory, redis_server):
+    settings = {"token": WRITE, "read_token": READ, "prefix": "guarded", "log_level": "debug"}
+    with Service(tmp_path_factory.mktemp("guarded"), redis_url=redis_server.url, **settings) as s:
+        yield s
+
+
+@pytest.fixture
+def writer(guarded):
+    with guarded.connect(headers=bearer(WRITE)) as http:
+        for name in ("default", "named"):
+            http.delete(f"/models/{name}")
+            ModelRoutes(http, name).create(algorithm="os-elm", hidden_units=2).learn([[1]], ["a"])
+        yield http
+
+
+@pytest.mark.parametrize(("method", "path", "short"), EVERY_ROUTE)
+def test_each_route_takes_the_tokens_it_should(guarded, writer, method, path, short):
+    route = f"{method} {short}"
+    content = writer.get("/model/snapshot").content if route == "PUT /model/snapshot" else None
+
+    def send(headers):
+        url, body = path.format(name="named"), BODIES.get(route)
+        return guarded.http.request(method, url, headers=headers, json=body, content=content)
+
+    for headers in ({}, bearer(WRITE[:-1]), {"Authorization": WRITE}):
+        if short in PUBLIC:
+            assert send(headers).status_code == 200
+        else:
+            refused(send(headers), 401, "unauthorized")
+    if short in PUBLIC or route in READABLE:
+        assert send(bearer(READ)).status_code == 200
+    else:
+        refused(send(bearer(READ)), 403, "forbidden")
+    assert [entry["version"] for entry in ok(writer.get("/models"))["models"]] == [1, 1]
+    assert send(bearer(WRITE)).is_success
+
+
+@pytest.mark.parametrize(
+    ("method", "url", "body"),
+    [
+        ("GET", "/model?arrays=W", None),
+        ("POST", "/predict", {"X": [[1]], "ids": ["a"]}),
+        ("POST", "/predict?id=order", {"X": [[1, "a"]], "columns": ["x0", "order"]}),
+    ],
+)
+def test_the_read_token_gets_no_arrays_and_keeps_no_rows(guarded, writer, method, url, body):
+    refused(guarded.http.request(method, url, json=body, headers=bearer(READ)), 403)
+    assert ok(writer.get("/model"))["labels"]["pending"] == 0
+
+
+def test_no_token_reaches_the_log(guarded, writer):
+    guarded.http.get(f"/models?token={WRITE}", headers=bearer(f"{READ}x"))
+    guarded.http.get(f"/{READ}", headers=bearer(READ))
+    writer.get("/models")
+    assert len(guarded.log()) > 3
+    assert "secret" not in guarded.output.read_text()
