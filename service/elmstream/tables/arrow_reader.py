@@ -73,7 +73,7 @@ def _table(batch: Any, names: list[str]) -> Table:
     if len(plain) == len(names):
         numbers = _matrix(batch).astype(np.float64, copy=False)
     else:
-        numbers = np.full((len(names), batch.num_rows), np.nan).T
+        numbers = np.full((batch.num_rows, len(names)), np.nan)
         if plain:
             numbers[:, plain] = _matrix(batch.select(plain))
     return Table(
@@ -85,7 +85,7 @@ def _table(batch: Any, names: list[str]) -> Table:
 
 
 def _matrix(batch: Any) -> Any:
-    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=True))
 
 
 def _cells(batch: Any, position: int, name: str) -> Cells:

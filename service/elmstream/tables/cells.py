@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -29,7 +30,8 @@ GAP_WORDS = frozenset(
 )
 
 _TEXT_TYPES = frozenset([str, type(None)])
-_WHOLE = re.compile(r"([+-]?\d{1,300})(?:[.,]0*)?", re.ASCII)
+_MERGEABLE: tuple[set[type], ...] = (set(), {int}, {float}, {bool})
+_WHOLE = re.compile(r"([+-]?\d{1,300})(?:\.0*)?", re.ASCII)
 _ZERO_PADDED = re.compile(r"0\d", re.ASCII)
 _STRAIGHT = str.maketrans("‘’“”–—\xa0", "''\"\"-- ")
 
@@ -45,8 +47,8 @@ class Cells:
 
     @classmethod
     def of(cls, name: str, cells: Sequence[Cell], notation: Notation = TYPED) -> "Cells":
-        # Only text is merged: a dict would take 1, 1.0 and True for one key.
-        if len(cells) > 1 and _TEXT_TYPES.issuperset(map(type, cells)):
+        # A dict would take 1, 1.0 and True for one key, so they must not meet in it.
+        if len(cells) > 1 and set(map(type, cells)) - _TEXT_TYPES in _MERGEABLE:
             places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
             index = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
             return cls(name, list(places), index, notation)
@@ -102,7 +104,7 @@ def is_gap_word(cell: Cell) -> bool:
 def natural(cell: Cell) -> Cell:
     """Return the boolean or number that trimmed text spells, or else the cell itself.
 
-    Zero-padded digits stay text, since 007 and 07 are different codes.
+    Zero-padded digits stay text, since 007 and 07 are different codes. So does 1,000.
     """
     if not isinstance(cell, str) or _ZERO_PADDED.match(cell):
         return cell
@@ -111,7 +113,11 @@ def natural(cell: Cell) -> Cell:
     if whole := _WHOLE.fullmatch(cell):
         return int(whole[1])
     numeral = read_numeral(cell)
-    if numeral is None or not math.isfinite(numeral.value):
+    if (
+        numeral is None
+        or not math.isfinite(numeral.value)
+        or (numeral.whole and numeral.mark == ",")
+    ):
         return cell
     return int(numeral.value) if numeral.value.is_integer() else numeral.value
 
@@ -135,7 +141,20 @@ def as_text(cell: Cell) -> str:
     return str(cell)
 
 
+def loose(text: str) -> str:
+    """Set aside how a word was typed: Oslo, OSLO and "oslo." are one. Aa and AA are codes."""
+    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    return folded if len(folded) > 2 or folded == "no" else text
+
+
 def category_code(cell: Cell) -> int:
     """Hash a trimmed value the same way in every process and release."""
-    digest = blake2b(canonical(cell).encode(), digest_size=8).digest()
+    return _remembered_code(cell) if isinstance(cell, str) and len(cell) < 100 else _code(cell)
+
+
+def _code(cell: Cell) -> int:
+    digest = blake2b(loose(canonical(cell)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> (64 - CODE_BITS)
+
+
+_remembered_code = lru_cache(maxsize=2**14)(_code)

@@ -104,12 +104,13 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
         ragged.append((row.number - 1 - skipped, row.actual_columns))
         return "error"
 
+    block_size = min(_BLOCK_BYTES, len(data) + 1)
     names = [str(position) for position in range(dialect.width)]
     batches, rows = [], 0
     try:
         for batch in pyarrow.csv.open_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=block_size),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=quoted, invalid_row_handler=on_odd_row
             ),
@@ -222,13 +223,19 @@ def _find_mark(data: bytes, delimiter: str, columns: list[Any]) -> str | None:
 
 
 def _table(names: tuple[str, ...] | None, columns: list[Any], notation: Notation) -> Table:
-    numbers = np.empty((len(columns), len(columns[0])))
-    worded = set()
-    for position, column in enumerate(columns):
-        values = _plain_numbers(column, notation)
-        numbers[position] = np.nan if values is None else values
-        if values is None:
-            worded.add(position)
+    numbers = np.full((len(columns), len(columns[0])), np.nan)
+    plain = [i for i, c in enumerate(columns) if not (c[0].as_py() or "")[:1].isalpha()]
+    worded = set(range(len(columns))).difference(plain)
+    # Most tables convert in one call. Only if that fails is each column tried alone.
+    groups = [plain] if plain else []
+    for group in groups:
+        values = _plain_numbers(pa.concat_arrays([columns[i] for i in group]), notation)
+        if values is not None:
+            numbers[group] = values.reshape(len(group), -1)
+        elif len(group) > 1:
+            groups += [[position] for position in group]
+        else:
+            worded.update(group)
     return Table(
         names,
         numbers.T,
@@ -240,19 +247,14 @@ def _table(names: tuple[str, ...] | None, columns: list[Any], notation: Notation
 
 
 def _plain_numbers(column: Any, notation: Notation) -> Array | None:
-    """Convert a whole column at once, or return None if any cell needs a closer look."""
-    first = column[0].as_py() or ""
-    if first[:1].isalpha():
-        return None
+    """Convert text to numbers, or return None if any cell needs a closer look."""
     if notation.mark == "," or (notation.mark is None and notation.delimiter != ","):
         if flags(pc.match_substring(column, ".")).any():
             return None  # it may group thousands
         if notation.mark == ",":
             column = pc.replace_substring(column, ",", ".")
-    if first != first.strip():
-        column = pc.ascii_trim_whitespace(column)
     try:
-        values = floats(column.cast(pa.float64()))
+        values = floats(pc.ascii_trim_whitespace(column).cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
     finite = np.count_nonzero(np.isfinite(values))

@@ -52,6 +52,17 @@ def is_gap(cell: Cell, untyped: bool) -> bool:
 
 def read_numbers(cells: Cells, marks: Marks, fix: str) -> Array:
     """Return each row's number, or NaN for a gap. `fix` ends the error for anything else."""
+    values = cells.values
+    if not set(map(type, values)) <= {float}:
+        values = _read_each(cells, marks, fix)
+    numbers = np.array(values, np.float64)[cells.index]
+    if out_of_range(numbers):
+        row = int(np.argmax(np.abs(numbers) > LARGEST))
+        raise too_large(cells.values[cells.index[row]], row, cells.name)
+    return numbers
+
+
+def _read_each(cells: Cells, marks: Marks, fix: str) -> list[float]:
     values: list[float] = []
     numerals: dict[int, Numeral] = {}
     for place, cell in enumerate(cells.scalars()):
@@ -67,11 +78,7 @@ def read_numbers(cells: Cells, marks: Marks, fix: str) -> Array:
             raise cells.refuse(place, "not_a_number", f"is not a number. {fix}")
     if numerals:
         _settle_marks(cells, numerals, marks, values)
-    numbers = np.array(values, np.float64)[cells.index]
-    if out_of_range(numbers):
-        row = int(np.argmax(np.abs(numbers) > LARGEST))
-        raise too_large(cells.values[cells.index[row]], row, cells.name)
-    return numbers
+    return values
 
 
 def out_of_range(numbers: Array) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 from elmstream.config import ColumnType
 from elmstream.errors import Notice
 from elmstream.state import Array
-from elmstream.tables.cells import CODE_BITS, TRUTHS, Cells, is_gap_word
+from elmstream.tables.cells import CODE_BITS, PADDED, TRUTHS, Cells, is_gap_word
 from elmstream.tables.column import Column
 from elmstream.tables.fields import is_gap
 from elmstream.tables.numerals import read_numeral
+from elmstream.tables.table import Table
 from elmstream.tables.timestamps import read_timestamp
 from elmstream.tables.wording import declaration, quote
 
@@ -22,6 +23,8 @@ _SEVERAL = 5  # words that are too many to be slips
 _SAMPLED_BELOW = 2**CODE_BITS // 512
 _MOST_SAMPLED = 16
 _ID_ROWS = 500
+_ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]")
+_NAMED_ID_ROWS = 20
 
 _AMOUNT = re.compile(
     r"[-+(]?(?P<before>[$€£¥₹] ?|[A-Z]{3} )?[-+]?\d[\d.,]{0,30}"
@@ -42,8 +45,18 @@ class _Kind:
     values: set[object] = field(default_factory=set)
 
 
-def infer_type(cells: Cells) -> tuple[ColumnType | None, list[Notice]]:
+def infer_type(table: Table, position: int, name: str) -> tuple[ColumnType | None, list[Notice]]:
     """Return None while there is nothing to go by, as in a column of empty cells and "NA"."""
+    if position in table.worded or (table.padded and table.padded(position)):
+        return _from_cells(table.cells(position, name))
+    values = table.numbers[:, position]
+    if np.isnan(values).all():
+        return None, []
+    named_id = len(values) >= _NAMED_ID_ROWS and _ID_NAME.fullmatch(name)
+    return "number", [_id_notice(name)] if named_id and _all_new(values) else []
+
+
+def _from_cells(cells: Cells) -> tuple[ColumnType | None, list[Notice]]:
     kinds = _sort(cells)
     numbers, times, truths, words = (kinds[k] for k in ("number", "timestamp", "boolean", "word"))
     present = sum(kind.rows for kind in kinds.values())
@@ -53,11 +66,25 @@ def infer_type(cells: Cells) -> tuple[ColumnType | None, list[Notice]]:
         return "boolean", []
     if times.rows and 2 * times.rows >= present:
         return "timestamp", []
+    if not numbers.rows:
+        return "category", _doubts(cells, words)
+    whole = all(isinstance(value, int | float) and value % 1 == 0 for value in numbers.values)
+    examples = [p for p in numbers.places if whole and re.match(PADDED, str(cells.values[p]))]
     others = present - numbers.rows
-    # Calling it a number is what gets a stray word reported, with its row.
-    if numbers.rows and not _are_codes(numbers, others, len(words.values) + len(truths.values)):
-        return "number", []
-    return "category", _doubts(cells, words)
+    if not examples:
+        # Calling it a number is what gets a stray word reported, with its row.
+        if not _are_codes(numbers, whole, others, len(words.values) + len(truths.values)):
+            return "number", []
+        if others > numbers.rows and len(words.values) >= _SEVERAL:
+            return "category", _doubts(cells, words)
+        examples = words.places + truths.places + times.places
+    row = int(np.argmax(cells.index == examples[0]))
+    detail = (
+        f"Row {row}, column {quote(cells.name)}: {quote(cells.values[examples[0]])} looks like a "
+        "code, so the column's numbers are learned as categories. If they are amounts, start the "
+        f"model again with {declaration(cells.name, 'number')}."
+    )
+    return "category", [Notice("numbers_as_categories", detail, cells.name)]
 
 
 def watch_category(column: Column, cells: Cells, codes: Array) -> tuple[Column, list[Notice]]:
@@ -73,14 +100,21 @@ def watch_category(column: Column, cells: Cells, codes: Array) -> tuple[Column, 
             f"If they are amounts, start the model again with {declaration(name, 'number')}."
         )
         return column, [Notice("numbers_as_categories", detail, name)]
-    all_new = len(codes) >= _ID_ROWS and len(np.unique(codes)) > 0.95 * len(codes)
-    if all_new or len(column.sampled) == _MOST_SAMPLED:
-        detail = (
-            f"Column {quote(name)} has so many distinct values that it looks like an id, which "
-            f"predicts nothing. If it is one, start the model with {declaration(name, 'ignore')}."
-        )
-        return column, [Notice("looks_like_id", detail, name)]
+    if len(column.sampled) == _MOST_SAMPLED or (len(codes) >= _ID_ROWS and _all_new(codes)):
+        return column, [_id_notice(name)]
     return column, []
+
+
+def _all_new(values: Array) -> bool:
+    return len(np.unique(values)) > 0.95 * len(values)
+
+
+def _id_notice(name: str) -> Notice:
+    detail = (
+        f"Column {quote(name)} has so many distinct values that it looks like an id, which "
+        f"predicts nothing. If it is one, start the model with {declaration(name, 'ignore')}."
+    )
+    return Notice("looks_like_id", detail, name)
 
 
 def _sort(cells: Cells) -> dict[str, _Kind]:
@@ -105,12 +139,11 @@ def _sort(cells: Cells) -> dict[str, _Kind]:
     return kinds
 
 
-def _are_codes(numbers: _Kind, word_rows: int, distinct_words: int) -> bool:
+def _are_codes(numbers: _Kind, whole: bool, word_rows: int, distinct_words: int) -> bool:
     """Tell codes such as 12, A7 and "5 or more" from numbers with slips or a word for unknown."""
     few_numbers = len(numbers.values) <= _FEW
     if word_rows > numbers.rows:
         return few_numbers or distinct_words >= _SEVERAL
-    whole = all(isinstance(value, int | float) and value % 1 == 0 for value in numbers.values)
     common = word_rows >= _SEVERAL and 10 * word_rows >= word_rows + numbers.rows
     return whole and common and (few_numbers or distinct_words >= _SEVERAL)
 

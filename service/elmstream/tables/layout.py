@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import NamedTuple
 
 from elmstream.errors import Conflict, InvalidInput, Notice
-from elmstream.state import Array
 from elmstream.tables.cells import trim
 from elmstream.tables.column import Column
 from elmstream.tables.matching import (
@@ -34,11 +32,18 @@ class Names:
     started: bool = False  # whether a block has been learned
 
 
-# A request's side of the match. A plain tuple is several times cheaper to make and hash:
-# names, width, is_records, target, weight, ids, has_y, learning, unknown_columns.
-Request = tuple[
-    tuple[str, ...] | None, int, bool, str | None, str | None, tuple[str, ...], bool, bool, str
-]
+class Request(NamedTuple):
+    """A request's side of the match. `sent` is None where its columns are unnamed."""
+
+    sent: tuple[str, ...] | None
+    width: int
+    is_records: bool
+    target: str | None
+    weight: str | None
+    ids: tuple[str, ...]
+    has_y: bool
+    learning: bool
+    unknown_columns: str
 
 
 @dataclass(frozen=True)
@@ -54,60 +59,34 @@ class Layout:
     warnings: tuple[Notice, ...]
 
 
-@dataclass(frozen=True)
-class Copy:
-    """How to fill X: plain number columns are copied all at once, and the rest read one by one."""
-
-    positions: Array
-    fields: Array
-    by_position: dict[int, Column]
-    rest: tuple[tuple[int, Column], ...]
-    run: slice | None  # set where X is simply a run of the table's columns
-
-    @classmethod
-    def plan(cls, columns: Sequence[Column], layout: Layout, fields: int) -> "Copy":
-        pairs = [(i, position) for i, position in layout.sources if columns[i].start is not None]
-        numbers = {position: columns[i] for i, position in pairs if columns[i].type == "number"}
-        positions, starts = list(numbers), [column.start for column in numbers.values()]
-        first = positions[0] if positions else 0
-        is_run = starts == list(range(fields)) and positions == list(range(first, first + fields))
-        return cls(
-            np.array(positions, np.intp),
-            np.array(starts, np.intp),
-            numbers,
-            tuple((position, columns[i]) for i, position in pairs if position not in numbers),
-            slice(first, first + fields) if is_run else None,
-        )
-
-
 def lay_out(names: Names, request: Request) -> Layout:
-    sent, width, is_records, target, weight, ids, has_y, learning, unknown_columns = request
+    sent, learning = request.sent, request.learning
     if sent is None:
-        sent = names_by_position(width, names.columns, names.started)
-    names = _with_roles(names, target, weight, ids, learning)
+        sent = names_by_position(request.width, names.columns, names.started)
+    names = _with_roles(names, request)
     found = _match(names, sent)
     warnings: list[Notice] = []
-    if names.target is None and not (learning and has_y):
+    if names.target is None and not (learning and request.has_y):
         names, warnings = _guess_target(names, sent, found, learning)
         found = _match(names, sent)
     if learning:
-        _check_roles(names, sent if request[0] else None, found, weight, has_y)
+        _check_roles(names, request, found)
 
     taken = set(found.values())
     unknown = [name for position, name in enumerate(sent) if position not in taken]
-    if learning and (unknown_columns == "add" or not names.started):
+    if learning and (request.unknown_columns == "add" or not names.started):
         names = _with_columns(names, sent, found, unknown)
         found = _match(names, sent)
-    elif unknown and unknown_columns == "error" and names.started:
+    elif unknown and request.unknown_columns == "error" and names.started:
         raise unknown_column(unknown[0], sent, [column.name for column in names.columns])
 
     inputs = [(i, column) for i, column in enumerate(names.columns) if column.type != "ignore"]
     sources = tuple((i, found[column.name]) for i, column in inputs if column.name in found)
-    if not sources and not names.started and (learning or not width):
+    if not sources and not names.started and (learning or not request.width):
         raise InvalidInput(
             "no_inputs", "The rows have no input columns. Send at least one beside the target."
         )
-    warnings += check_absent([c for _, c in inputs if c.name not in found], is_records)
+    warnings += check_absent([c for _, c in inputs if c.name not in found], request.is_records)
     positions = frozenset(position for _, position in sources)
     return Layout(
         names,
@@ -125,19 +104,17 @@ def _match(names: Names, sent: Sequence[str]) -> dict[str, int]:
     return match_names(sent, [column.name for column in names.columns] + roles)
 
 
-def _with_roles(
-    names: Names, target: str | None, weight: str | None, ids: tuple[str, ...], learning: bool
-) -> Names:
+def _with_roles(names: Names, request: Request) -> Names:
     """Take in the roles that a request names. Only learning is held to the model's own."""
     inputs = {c.name for c in names.columns if c.start is not None}
     reserved = list(names.reserved)
     chosen = {"target": names.target, "weight": names.weight}
-    for role, name in (("target", target), ("weight", weight)):
+    for role, name in (("target", request.target), ("weight", request.weight)):
         held = chosen[role]
         if name is None or (held is not None and fold(name) == fold(held)):
             continue
         (name,) = clean_names([name])
-        if not learning:
+        if not request.learning:
             reserved.append(name)
         elif held is not None or name in inputs:
             cause = f"The model's {role} column is {quote(held)}, not {quote(name)}"
@@ -149,8 +126,8 @@ def _with_roles(
         else:
             chosen[role] = name
     # An id that was already learned as an input has to stay one.
-    learned = set(map(fold, inputs)) if ids else set()
-    reserved += [name for name in map(trim, ids) if fold(name) not in learned]
+    learned = set(map(fold, inputs))
+    reserved += [name for name in map(trim, request.ids) if fold(name) not in learned]
     if chosen["target"] is not None and chosen["target"] == chosen["weight"]:
         raise InvalidInput("contradiction", "One column can't be both the target and the weight.")
     reserved = [name for name in dict.fromkeys(reserved) if name not in inputs]
@@ -186,12 +163,11 @@ def _guess_target(
     return _without_roles(replace(names, target=candidates[0])), warnings
 
 
-def _check_roles(
-    names: Names, sent: Sequence[str] | None, found: dict[str, int], weight: str | None, has_y: bool
-) -> None:
-    if weight is not None and names.weight not in found:
-        raise absent("weight", weight, sent)
-    if has_y or names.target in found:
+def _check_roles(names: Names, request: Request, found: dict[str, int]) -> None:
+    sent = request.sent
+    if request.weight is not None and names.weight not in found:
+        raise absent("weight", request.weight, sent)
+    if request.has_y or names.target in found:
         return
     if sent is None:
         raise InvalidInput("missing_target", 'There is no target. Send "y", with a value a row.')

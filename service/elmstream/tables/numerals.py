@@ -45,6 +45,8 @@ class Carried(str):
 
 def read_numeral(text: str) -> Numeral | None:
     """Return the number that trimmed `text` spells, or None."""
+    if text[:1].isalpha() and text[0] not in "iI":  # the quick way out for words
+        return None
     if not text.isascii():
         text = text.translate(_TO_ASCII)
     if match := _TWO_WAYS.fullmatch(text):

@@ -13,12 +13,13 @@ from elmstream.state import Array, State
 from elmstream.tables.arrow_columns import number_cells
 from elmstream.tables.cells import Cell, Cells
 from elmstream.tables.column import Column
-from elmstream.tables.fields import LARGEST, encode, out_of_range, read_numbers, too_large
+from elmstream.tables.fields import read_numbers
+from elmstream.tables.filling import Filling
 from elmstream.tables.inference import infer_type, watch_category
-from elmstream.tables.layout import Copy, Layout, Names, Request, lay_out
+from elmstream.tables.layout import Layout, Names, Request, lay_out
 from elmstream.tables.matching import check_records, match_names
 from elmstream.tables.roles import Roles
-from elmstream.tables.table import Body, Table, check_size, clean_names, past_limit
+from elmstream.tables.table import Body, Table, check_size, clean_names
 from elmstream.tables.targets import Targets
 from elmstream.tables.wording import quote
 
@@ -87,10 +88,11 @@ class Schema:
 
     def _admit(self, body: Body, roles: Roles, config: ModelConfig, limits: Limits) -> Labelled:
         table = body.rebuild([c.name for c in self.columns]) if body.rebuild else body.table
-        layout, copy = self._layout(table, body, roles, config, learning=True)
+        layout, filling = self._layout(table, body, roles, config, learning=True)
         warnings = [*body.warnings, *layout.warnings]
         if body.y is None:
-            labels = table.cells(layout.target or 0, layout.names.target)
+            read = table.amounts if (self.task or roles.task) == "regression" else table.cells
+            labels = read(layout.target or 0, layout.names.target)
         elif layout.target is not None and roles.target is not None:
             raise InvalidInput("contradiction", 'Give either "y" or a target column, not both.')
         else:
@@ -103,9 +105,9 @@ class Schema:
             check_size(1, len(layout.names.columns), limits)
             schema = self._with_fields(table, layout, warnings)
             if schema is not self:
-                copy = Copy.plan(schema.names.columns, layout, len(schema.field_columns))
+                filling = Filling.plan(schema.names.columns, layout, schema.field_columns)
         check_size(table.rows, 1, limits)
-        X, categories = schema._fill(table, copy, config, limits)
+        X, categories = filling.fill(table, config.timezone, self.marks, limits)
         if categories:
             schema = schema._watching(categories, X, warnings)
         if targets is not self.targets:
@@ -117,9 +119,9 @@ class Schema:
 
     def inputs(self, body: Body, roles: Roles, config: ModelConfig) -> tuple[Array, list[Notice]]:
         """Return the n×f fields to predict from."""
-        layout, copy = self._layout(body.table, body, roles.joined(body), config, learning=False)
+        layout, filling = self._layout(body.table, body, roles.joined(body), config, learning=False)
         try:
-            X, _ = self._fill(body.table, copy, config, body.limits)
+            X, _ = filling.fill(body.table, config.timezone, self.marks, body.limits)
         except InvalidInput as error:
             raise (body.locate(error)) from None
         if body.empty_rows and roles.id is None:
@@ -159,7 +161,7 @@ class Schema:
         )
 
     @cached_property
-    def _layouts(self) -> dict[Request, tuple[Layout, Copy]]:
+    def _layouts(self) -> dict[Request, tuple[Layout, Filling]]:
         return {}
 
     @cached_property
@@ -168,8 +170,8 @@ class Schema:
 
     def _layout(
         self, table: Table, body: Body, roles: Roles, config: ModelConfig, learning: bool
-    ) -> tuple[Layout, Copy]:
-        request = (
+    ) -> tuple[Layout, Filling]:
+        request = Request(
             table.names,
             table.width,
             table.keys is not None,
@@ -185,7 +187,7 @@ class Schema:
             layout = lay_out(self.names, request)
             if layout.names == self.names:
                 layout = replace(layout, names=self.names)
-            known = layout, Copy.plan(layout.names.columns, layout, len(self.field_columns))
+            known = layout, Filling.plan(layout.names.columns, layout, self.field_columns)
             if len(self._layouts) >= _MOST_LAYOUTS:
                 self._layouts.clear()
             if not layout.names.started or table.width <= 2 * len(layout.names.columns) + 100:
@@ -224,12 +226,8 @@ class Schema:
         for place, position in layout.sources:
             column = columns[place]
             if not column.settled:
-                kind: ColumnType | None = "number"
-                if position in table.worded:
-                    kind, notices = infer_type(table.cells(position, column.name))
-                    warnings += notices
-                elif np.isnan(table.numbers[:, position]).all():
-                    kind = None
+                kind, notices = infer_type(table, position, column.name)
+                warnings += notices
                 if kind is not None:
                     # The field that it had while it passed for a number stays, and stays empty.
                     start = column.start if kind == "number" else None
@@ -245,35 +243,6 @@ class Schema:
         return replace(
             self, names=names, field_columns=tuple(field_columns), categorical=tuple(categorical)
         )
-
-    def _fill(
-        self, table: Table, copy: Copy, config: ModelConfig, limits: Limits
-    ) -> tuple[Array, list[tuple[Column, Cells]]]:
-        """Return X, always in row order so that BLAS rounds alike, and the category columns."""
-        shape = table.rows, len(self.field_columns)
-        if shape[0] * shape[1] > limits.max_cells:
-            raise past_limit("cells", limits.max_cells, "Send the rows in smaller blocks")
-        if copy.run is not None:
-            X = np.array(table.numbers[:, copy.run], order="C")
-        else:
-            X = np.full(shape, np.nan)
-            X[:, copy.fields] = table.numbers[:, copy.positions]
-        if out_of_range(X):
-            row, place = np.argwhere(np.abs(X) > LARGEST)[0].tolist()
-            raise too_large(float(X[row, place]), row, self.field_columns[place])
-        todo = copy.rest
-        if table.worded:
-            worded = sorted(table.worded.intersection(copy.by_position))
-            todo += tuple((position, copy.by_position[position]) for position in worded)
-        categories = []
-        for position, column in todo:
-            if column.settled and column.start is not None:
-                cells = table.cells(position, column.name)
-                fields = encode(cells, column, config.timezone, self.marks)
-                X[:, column.start : column.start + column.width] = fields
-                if column.type == "category":
-                    categories.append((column, cells))
-        return X, categories
 
     def _watching(
         self, categories: list[tuple[Column, Cells]], X: Array, warnings: list[Notice]
@@ -298,7 +267,7 @@ class Schema:
                 raise InvalidInput("contradiction", 'Give "weights" or a weight column, not both.')
             cells = _beside("weights", body.weights)
         elif layout.weight is not None:
-            cells = table.cells(layout.weight, name)
+            cells = table.amounts(layout.weight, name)
         else:
             if name is not None:
                 detail = f"No row has the weight column {quote(name)}, so each weighs 1."

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from elmstream.config import Task
 from elmstream.errors import InvalidInput, Notice, TooLarge
 from elmstream.limits import Limits
@@ -52,6 +54,13 @@ class Table:
         if name is None:
             name = self.names[position] if self.names else unnamed(position)
         return self.read(position, name)
+
+    def amounts(self, position: int, name: str | None) -> Cells:
+        """Return a column that is to be read as numbers, without going back to their text."""
+        if position in self.worded or np.isnan(self.numbers[:, position]).any():
+            return self.cells(position, name)
+        values = self.numbers[:, position].tolist()
+        return Cells(name or unnamed(position), values, np.arange(self.rows), TYPED)
 
 
 @dataclass(slots=True)

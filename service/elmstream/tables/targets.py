@@ -12,8 +12,9 @@ from elmstream.config import Label, ModelConfig, Task
 from elmstream.errors import Conflict, InvalidInput, Notice
 from elmstream.limits import Limits
 from elmstream.state import Array
-from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, natural, trim
+from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, loose, natural, trim
 from elmstream.tables.fields import Marks, read_numbers
+from elmstream.tables.numerals import read_numeral, settle
 from elmstream.tables.table import at_row, past_limit
 from elmstream.tables.wording import listing, quote
 
@@ -85,7 +86,8 @@ class Targets:
             targets = replace(targets, task=guess, guessed=True)
         if targets.task == "regression":
             return (*targets._values(cells, width, marks), warnings)
-        return (*targets._labels(cells, limits), warnings)
+        targets, y = targets._labels(cells, limits)
+        return targets, y, warnings + _similar(targets.classes, len(self.classes), cells.name)
 
     def _told(self, task: Task | None) -> "Targets":
         if task is None or (task == self.task and not self.guessed):
@@ -171,6 +173,20 @@ class Targets:
             )
 
 
+def _similar(classes: Sequence[Label], known: int, name: str) -> list[Notice]:
+    """Warn of a new class that may be an earlier one, typed another way."""
+    first: dict[str, Label] = {}
+    for place, label in enumerate(classes if len(classes) > known else ()):
+        other = first.setdefault(loose(str(label)), label)
+        if place >= known and other is not label:
+            detail = (
+                f"{quote(label)} and {quote(other)} are learned as two classes. If they are one, "
+                'spell them alike; declaring "classes" refuses any other spelling.'
+            )
+            return [Notice("similar_classes", detail, name)]
+    return []
+
+
 def _could_be_word(text: str) -> bool:
     """Whether a stream may begin with this label: NA is a country, and "none" an outcome."""
     return text.lower() in ("na", "none", "-")
@@ -207,6 +223,8 @@ def _guess(cells: Cells) -> tuple[Task, list[Notice]]:
     words: list[int] = []
     for place, cell in enumerate(cells.scalars()):
         value = natural(cell)
+        if cells.untyped and cell and (numeral := read_numeral(cell)) and numeral.whole:
+            value = settle(numeral, None, cells.notation) or numeral.whole  # 2,000 is no class 2
         if type(value) in (int, float) and (cells.untyped or value is cell or value % 1):
             numbers[place] = value
         elif value is not None and not is_gap_word(value):
