@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from elmstream.learning.learner import Learner
 
 from benchmarks.datasets import Dataset
 from elmstream.config import ModelConfig
 from elmstream.learning.block import Block
+from elmstream.learning.learner import Learner
 from elmstream.state import Array
 
 LARGE_TRAINING_ROWS = 20_000

@@ -20,6 +20,15 @@ def patterns(n=400):
     return rng(1).integers(2, size=(4, 12))[rng(2).integers(4, size=n)].astype(np.float32)
 
 
+@pytest.mark.parametrize(
+    ("init_scale", "m", "spread"),
+    [("auto", 2, 0.5), ("auto", 30, 0.1), ("auto", 784, 0.01), (0.2, 784, 0.2)],
+)
+def test_first_weights_follow_the_width_and_biases_do_not(init_scale, m, spread):
+    W = machine(m, 1_000, init_scale=init_scale).W
+    assert (W[:-1].std(), W[-1].std()) == pytest.approx((spread, 1), rel=0.1)
+
+
 @pytest.mark.parametrize("gibbs_steps", [1, 3])
 def test_steps_follow_the_contrastive_divergence_equations(gibbs_steps):
     # Weights this large saturate the hidden units, so their samples are known.
@@ -52,9 +61,8 @@ def test_training_reconstructs_far_better_than_the_mean(visible, spread, gibbs_s
     X = spread * patterns()
     rate = 0.1 if visible == "bernoulli" else 0.005
     rbm = machine(visible=visible, gibbs_steps=gibbs_steps, learning_rate=rate, batch_size=20)
-    assert rbm.error(X) > 0.8 * X.var(axis=0).mean()
+    assert rbm.train(X, rng(), rate_scale=0) > 0.8 * X.var(axis=0).mean()
     rbm.fit(X, rng(), epochs=30)
-    assert rbm.error(X) < 0.25 * X.var(axis=0).mean()
     assert rbm.train(X, rng()) < 0.25 * X.var(axis=0).mean()
 
 

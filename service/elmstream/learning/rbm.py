@@ -77,12 +77,6 @@ class RBM:
             order = rng.permutation(len(X))
             self.train(X[order], rng, None if weights is None else weights[order])
 
-    def error(self, X: Array) -> float:
-        """The mean squared reconstruction error of X, without sampling and without learning."""
-        V = self._in_range(X).astype(np.float32)
-        miss = V - self._reconstruct(sigmoid(V @ self.W[:-1] + self.W[-1]))
-        return float(np.vdot(miss, miss)) / max(X.size, 1)
-
     @property
     def nbytes(self) -> int:
         return 2 * (self.W.nbytes + self.a.nbytes)
