@@ -1,0 +1,86 @@
+"""Internal. Rows held in Python, cut into request bodies."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from elmstream.errors import ElmstreamError, InvalidInput
+from elmstream.tables.arrow_reader import Y_COLUMN
+from elmstream.tables.body import from_python, id_texts
+from elmstream.tables.roles import find
+
+# Far enough under the service's default limits on bytes and cells.
+BLOCK_BYTES = 16 * 2**20
+
+
+def cut(table: Any, rows: int) -> Iterator[tuple[int, Any]]:
+    """Yield the first row and the rows of each block of an Arrow table."""
+    if rows < 1:
+        raise InvalidInput("invalid_block_rows", "`block_rows` must be 1 or more.")
+    rows = min(rows, max(1, BLOCK_BYTES * len(table) // max(table.nbytes, 1)))
+    for start in range(0, len(table), rows):
+        yield start, table.slice(start, rows)
+
+
+def hides_fractions(table: Any, target: str | None, first_rows: int) -> bool:
+    """Whether the targets are amounts, though the first block's alone would pass for classes."""
+    names = table.column_names
+    places = [find(name, names) for name in (Y_COLUMN, target, "target", "label", "y")]
+    place = next((place for place in places if place is not None), None)
+    if place is None or table.schema.types[place] != "double":
+        return False
+    values = table.column(place).to_numpy()
+    fractions = np.rint(values) != values
+    return bool(fractions.any() and not fractions[:first_rows].any())
+
+
+def with_ids(block: Any, ids: list[str]) -> bytes:
+    """Only JSON has a place for ids that are not a column."""
+    table = from_python(block).table
+    rows = list(zip(*(table.cells(place).by_row() for place in range(table.width)), strict=True))
+    if table.names is None:
+        return msgspec.json.encode({"X": rows, "ids": ids})
+    if table.keys is None:
+        return msgspec.json.encode({"X": rows, "columns": table.names, "ids": ids})
+    records = [dict(zip(table.names, row, strict=True)) for row in rows]
+    return msgspec.json.encode({"records": records, "ids": ids})
+
+
+def as_list(values: Any) -> list[Any]:
+    """A column of any library as JSON values."""
+    if not hasattr(values, "__len__"):
+        values = list(values)
+    cells = from_python(np.empty((len(values), 1)), values).y
+    return cells.tolist() if isinstance(cells, np.ndarray) else list(cells or [])
+
+
+def as_ids(ids: Any, rows: int | None = None) -> list[str]:
+    texts = id_texts(as_list(ids))
+    if rows not in (None, len(texts)):
+        detail = f"There are {len(texts):,} ids for {rows:,} rows. Give one a row."
+        raise InvalidInput("length_mismatch", detail)
+    return texts
+
+
+@contextmanager
+def counting_from(start: int, note: str | None = None) -> Iterator[None]:
+    """Have an error in one block count its row among all the caller's rows."""
+    try:
+        yield
+    except ElmstreamError as error:
+        if not start:
+            raise
+        row, detail = error.row, error.detail
+        if row is not None:
+            detail = re.sub(
+                rf"\b(row|record) {row}\b", rf"\1 {start + row}", detail, count=1, flags=re.I
+            )
+            row += start
+        moved = type(error)(error.code, detail, row, error.column)
+        if note:
+            moved.add_note(note)
+        raise moved from None

@@ -1,0 +1,227 @@
+"""One model of a running service."""
+
+import logging
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+from urllib.parse import quote
+
+import msgspec
+
+from elmstream.client import blocks
+from elmstream.client.predictions import Predictions, distinct_warnings
+from elmstream.client.transport import Transport
+from elmstream.errors import InvalidInput, NotFound
+from elmstream.tables.arrow_writer import to_arrow, to_stream
+from elmstream.tables.body import ARROW, JSON
+
+Reply = dict[str, Any]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+log = logging.getLogger("elmstream")
+
+
+class Client:
+    """Threads may share one. Errors are the exceptions in `elmstream.errors`.
+
+    `url` and `token` default to ELMSTREAM_URL and ELMSTREAM_TOKEN (or ELMSTREAM_READ_TOKEN). A
+    request that gets no answer in `timeout` seconds, a 429 or a 5xx is sent again, under the same
+    idempotency key, for up to `retry_seconds`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        model: str = "default",
+        *,
+        token: str | None = None,
+        timeout: float = 120,
+        retry_seconds: float = 60,
+    ) -> None:
+        if "/" in model or not model.strip("."):  # in a URL, these would name another route
+            detail = "A model's name starts with a letter or digit, and has no slash."
+            raise InvalidInput("invalid_name", detail)
+        env = os.environ.get
+        url = url or env("ELMSTREAM_URL") or DEFAULT_URL
+        token = token or env("ELMSTREAM_TOKEN") or env("ELMSTREAM_READ_TOKEN")
+        self._transport = Transport(url, token, timeout, retry_seconds)
+        self._path = f"/models/{quote(model, errors='replace')}"
+        self._logged: set[tuple[str, str | None]] = set()
+        self.url = self._transport.url
+        self.model = model
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r}, model={self.model!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def learn(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        target: str | None = None,
+        task: str | None = None,
+        weight: str | None = None,
+        weights: Any = None,
+        id: str | None = None,
+        block_rows: int = 1_000,
+        key: str | None = None,
+    ) -> Reply:
+        """Learn rows in order. Returns the last block's reply, with all `rows` and `warnings`.
+
+        X is a numpy array, a pandas, polars or Arrow table, or a list of lists or of dicts. With
+        a `key`, the same call can be made again after a failure, and learns no row twice.
+        """
+        table, replies = to_arrow(X, y, weights), []
+        if task is None and blocks.hides_fractions(table, target, block_rows):
+            task = "regression"
+            with suppress(NotFound):
+                if self.summary()["task"] == "classification":
+                    task = None
+        key = key or uuid.uuid4().hex
+        query = {"target": target, "task": task, "weight": weight, "id": id}
+        for start, block in blocks.cut(table, block_rows):
+            with blocks.counting_from(start, f"The first {start:,} rows were learned."):
+                replies.append(self.learn_bytes(to_stream(block), ARROW, f"{key}:{start}", **query))
+        warnings = self._log(distinct_warnings(replies))
+        return {**replies[-1], "rows": sum(r["rows"] for r in replies), "warnings": warnings}
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        interval: float | None = None,
+        ids: Any = None,
+        id: str | None = None,
+        block_rows: int = 10_000,
+    ) -> Predictions:
+        """Return one prediction a row. With `ids` or an `id` column, rows are kept for `label`."""
+        table, replies = to_arrow(X), []
+        ids = None if ids is None else blocks.as_ids(ids, len(table))
+        for start, block in blocks.cut(table, block_rows):
+            with blocks.counting_from(start):
+                if ids is None:
+                    body = to_stream(block), ARROW
+                else:
+                    body = blocks.with_ids(block, ids[start : start + len(block)]), JSON
+                replies.append(self.predict_bytes(*body, interval=interval, id=id))
+        predictions = Predictions(replies)
+        self._log(predictions.warnings)
+        return predictions
+
+    def label(
+        self,
+        ids: Any,
+        y: Any,
+        *,
+        weights: Any = None,
+        task: str | None = None,
+        key: str | None = None,
+    ) -> Reply:
+        """Learn rows that were predicted earlier. The reply lists the `unknown_ids`."""
+        body = {"ids": blocks.as_ids(ids), "y": blocks.as_list(y), "task": task}
+        if weights is not None:
+            body["weights"] = blocks.as_list(weights)
+        reply = self._json("POST", "/labels", body, key or uuid.uuid4().hex)
+        self._log(reply["warnings"])
+        return reply
+
+    def learn_bytes(
+        self, data: bytes, content_type: str, key: str | None = None, **query: Any
+    ) -> Reply:
+        """Post one block in any format that the service reads."""
+        path, key = f"{self._path}/blocks", key or uuid.uuid4().hex
+        return self._send("POST", path, data, content_type, query, key)
+
+    def predict_bytes(self, data: bytes, content_type: str, **query: Any) -> Reply:
+        """Predict from one body in any format that the service reads."""
+        return self._send("POST", f"{self._path}/predict", data, content_type, query)
+
+    def configure(self, config: Mapping[str, Any] | None = None, /, **keys: Any) -> Reply:
+        """Create the model with a config, or check that it has this one. Returns its summary."""
+        return self._json("PUT", "", {**(config or {}), **keys})
+
+    def update(self, config: Mapping[str, Any] | None = None, /, **keys: Any) -> Reply:
+        """Add `columns` or change a setting, keeping what was learned. Returns the summary."""
+        return self._json("PATCH", "", {**(config or {}), **keys})
+
+    def delete(self) -> None:
+        self._transport.request("DELETE", self._path)
+
+    def summary(self, arrays: Sequence[str] = ()) -> Reply:
+        """The model's state, config, columns and quality, with any of "W", "beta" and "P"."""
+        names = arrays if isinstance(arrays, str) else ",".join(arrays)
+        return self._send("GET", self._path, query={"arrays": names or None})
+
+    def history(self) -> list[Reply]:
+        """Quality over time, oldest first."""
+        return list(self._send("GET", f"{self._path}/history")["points"])
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """The idempotency keys of the blocks that the model holds."""
+        return list(self._send("GET", f"{self._path}/keys", query={"prefix": prefix})["keys"])
+
+    def checkpoints(self) -> list[Reply]:
+        """The versions that `rollback` can go to, newest first."""
+        return list(self._send("GET", f"{self._path}/checkpoints")["checkpoints"])
+
+    def checkpoint(self) -> Reply:
+        """Take a checkpoint of the current version."""
+        return self._send("POST", f"{self._path}/checkpoints")
+
+    def rollback(self, version: int) -> Reply:
+        return self._json("POST", "/rollback", {"version": version}, uuid.uuid4().hex)
+
+    def snapshot(self) -> bytes:
+        """Download the whole state. The estimators' `from_snapshot` opens it."""
+        return self._transport.request("GET", f"{self._path}/snapshot").content
+
+    def restore(self, snapshot: bytes) -> Reply:
+        """Replace the model with a snapshot, or create it from one."""
+        path, kind = f"{self._path}/snapshot", "application/octet-stream"
+        return self._send("PUT", path, snapshot, kind, key=uuid.uuid4().hex)
+
+    def models(self) -> list[Reply]:
+        """Every model of the service, in the order of their names."""
+        models: list[Reply] = []
+        query = {"limit": 1_000}
+        while True:
+            page = self._send("GET", "/models", query=query)
+            models += page["models"]
+            if page["next"] is None:
+                return models
+            query["cursor"] = page["next"]
+
+    def health(self, ready: bool = True) -> Reply:
+        """Ask whether the service and its Redis answer, or with `ready=False` the service alone."""
+        return self._send("GET", "/health/ready" if ready else "/health/live")
+
+    def metrics(self) -> str:
+        """The service's metrics, as Prometheus text."""
+        return self._transport.request("GET", "/metrics").text
+
+    def _json(self, method: str, path: str, body: Reply, key: str | None = None) -> Reply:
+        data = msgspec.json.encode(body, enc_hook=lambda array: array.tolist())
+        return self._send(method, self._path + path, data, JSON, key=key)
+
+    def _send(self, *request: Any, **options: Any) -> Reply:
+        return self._transport.read(self._transport.request(*request, **options))
+
+    def _log(self, warnings: list[dict[str, str]]) -> list[dict[str, str]]:
+        """A stream repeats its warnings, so each is logged once."""
+        for warning in warnings:
+            if (topic := (warning["code"], warning.get("column"))) not in self._logged:
+                self._logged.add(topic)
+                log.warning("%s: %s", self.model, warning["detail"])
+        return warnings

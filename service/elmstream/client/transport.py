@@ -1,0 +1,133 @@
+"""Internal. Requests that are tried again until they are answered, and errors as exceptions."""
+
+import random
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+import msgspec
+
+from elmstream.errors import ElmstreamError, InvalidInput, Unavailable, Unreadable
+
+# An address that has never answered is more likely mistyped than restarting.
+FIRST_CONTACT_SECONDS = 3.0
+# A 500 is a fault in the service, which waiting seldom cures.
+TRIES_AFTER_500 = 3
+
+_KINDS = {kind.status: kind for kind in ElmstreamError.__subclasses__()}
+
+
+class Transport:
+    """Every request given to it must be safe to repeat."""
+
+    def __init__(self, url: str, token: str | None, timeout: float, retry_seconds: float) -> None:
+        address = _parse(url)
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retry_seconds = retry_seconds
+        self._reached = False
+        self._http = httpx.Client(
+            base_url=address,
+            headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else {},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
+            # A proxy from the environment can't reach this machine's loopback.
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        content: bytes | None = None,
+        content_type: str | None = None,
+        query: Mapping[str, Any] | None = None,
+        key: str | None = None,
+    ) -> httpx.Response:
+        """Return the successful response. Values of `query` that are None are left out."""
+        headers = {b"Content-Type": content_type, b"Idempotency-Key": key}
+        request = self._http.build_request(
+            method,
+            path,
+            content=content,
+            params={name: value for name, value in (query or {}).items() if value is not None},
+            headers={name: value.encode() for name, value in headers.items() if value is not None},
+        )
+        tries, first_failure = 0, None
+        while True:
+            tries += 1
+            pause = min(0.05 * 2 ** min(tries, 10), 5) * random.uniform(0.5, 1)
+            try:
+                response = self._http.send(request)
+            except httpx.LocalProtocolError:
+                detail = "The token and the key must be one line of text, with no padding."
+                raise InvalidInput("invalid_header", detail) from None
+            except httpx.TransportError as cause:
+                self._reached |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
+                error: ElmstreamError = Unavailable(
+                    "unreachable",
+                    f"No answer from {self.url} ({str(cause) or type(cause).__name__}). "
+                    "Check the URL, or start the service with `elmstream serve`.",
+                )
+            else:
+                self._reached = True
+                status = response.status_code
+                # An earlier try may have done the deleting.
+                if response.is_success or (method == "DELETE" and status == 404 and tries > 1):
+                    return response
+                error = self._error(response)
+                if (status < 500 and status != 429) or (status == 500 and tries >= TRIES_AFTER_500):
+                    raise error
+                pause += _retry_after(response)
+            first_failure = first_failure or time.monotonic()
+            patience = self._retry_seconds
+            if not self._reached:
+                patience = min(patience, FIRST_CONTACT_SECONDS)
+            if time.monotonic() + pause > first_failure + patience:
+                raise error
+            time.sleep(pause)
+
+    def read(self, response: httpx.Response) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(response.content, type=dict)
+        except msgspec.DecodeError:
+            detail = f"The reply from {self.url} is not elmstream's. Check the URL."
+            raise Unreadable("unexpected_reply", detail) from None
+
+    def _error(self, response: httpx.Response) -> ElmstreamError:
+        status = response.status_code
+        kind = _KINDS.get(status, Unavailable if status > 500 else ElmstreamError)
+        try:
+            problem = self.read(response)
+            return kind(
+                problem["code"], problem["detail"], problem.get("row"), problem.get("column")
+            )
+        except (Unreadable, KeyError):
+            return kind(
+                "unexpected_reply",
+                f"{self.url} answered {status} {response.reason_phrase}, and not as elmstream "
+                "does. Check the URL, and any proxy in front of the service.",
+            )
+
+
+def _parse(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url if "://" in url else f"http://{url}")
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+            return address
+    except httpx.InvalidURL:
+        pass
+    raise InvalidInput("invalid_url", "The URL must look like http://127.0.0.1:8000.")
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value = response.headers.get("retry-after", "0")
+    try:
+        if value.isdecimal():
+            return float(value)
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return 0.0

@@ -1,0 +1,253 @@
+"""Internal. What the classifier and the regressor share."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from warnings import warn
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from threadpoolctl import ThreadpoolController
+
+from elmstream.config import ModelConfig, Task
+from elmstream.errors import InvalidInput, Notice
+from elmstream.estimators.batch import lessons_of
+from elmstream.limits import Limits
+from elmstream.models import configuring
+from elmstream.models.model import NO_ROLES, Model, Spoiled
+from elmstream.models.snapshot import read_snapshot, write_snapshot
+from elmstream.models.view import Prediction, View
+from elmstream.state import Array
+from elmstream.tables.body import from_python
+from elmstream.tables.table import unnamed
+
+# The limits protect a shared service. In process, the memory is the caller's own.
+UNLIMITED = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
+
+
+class ELMEstimator(BaseEstimator):  # type: ignore[misc]
+    """The arguments are the keys of a model's config. None stands for the key's default.
+
+    `half_life` is the exception, since None there never forgets: its default is "default".
+    """
+
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        algorithm: str = "auto",
+        *,
+        hidden_units: int | str = "auto",
+        ridge: float | str = "auto",
+        half_life: float | str | None = "default",
+        scale: str | None = None,
+        warmup_rows: int | None = None,
+        memory_rows: int | None = None,
+        rbm: Mapping[str, Any] | None = None,
+        columns: Mapping[str, str] | None = None,
+        unknown_columns: str | None = None,
+        timezone: str | None = None,
+        task: str | None = None,
+        target: str | None = None,
+        classes: Any = None,
+        label_ttl_seconds: int | None = None,
+        max_pending_rows: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.algorithm = algorithm
+        self.hidden_units = hidden_units
+        self.ridge = ridge
+        self.half_life = half_life
+        self.scale = scale
+        self.warmup_rows = warmup_rows
+        self.memory_rows = memory_rows
+        self.rbm = rbm
+        self.columns = columns
+        self.unknown_columns = unknown_columns
+        self.timezone = timezone
+        self.task = task
+        self.target = target
+        self.classes = classes
+        self.label_ttl_seconds = label_ttl_seconds
+        self.max_pending_rows = max_pending_rows
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start again, and learn a whole table. The order of its rows doesn't matter, unless
+        `half_life` is a number."""
+        self._forget()
+        return self._learn(X, y, sample_weight, whole=True)
+
+    def summary(self) -> dict[str, Any]:
+        """The columns, relevance and quality, as the service's `GET /model` gives them."""
+        check_is_fitted(self)
+        return self._model.view().summary()
+
+    def to_snapshot(self) -> bytes:
+        """The whole resumable state, for `Client.restore` or `from_snapshot`."""
+        check_is_fitted(self)
+        return write_snapshot(self._model)
+
+    @classmethod
+    def from_snapshot(cls, snapshot: bytes | str | os.PathLike[str]) -> Self:
+        """Open a snapshot, or a file that holds one, to predict or to go on learning."""
+        data = snapshot if isinstance(snapshot, bytes) else Path(snapshot).read_bytes()
+        model = read_snapshot(data, UNLIMITED)
+        if not model.rows_seen:
+            raise InvalidInput("no_rows", "This snapshot's model has learned no rows yet.")
+        if model.schema.task != cls._task:
+            other = "ELMRegressor" if cls._task == "classification" else "ELMClassifier"
+            detail = f"This snapshot's task is {model.schema.task}. Use {other}.from_snapshot."
+            raise InvalidInput("task_conflict", detail)
+        estimator = cls(**model.config.model_dump())
+        estimator._hold(model)
+        return estimator
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As a snapshot, the model opens in every later release, whatever its classes become.
+        state = dict(super().__getstate__())
+        return {**state, "_model": self.to_snapshot()} if "_model" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_model" in state:
+            state = {**state, "_model": read_snapshot(state["_model"], UNLIMITED)}
+        super().__setstate__(state)
+
+    def _targets(self, y: Any) -> Array:
+        """Check y, and return it as an array."""
+        raise NotImplementedError
+
+    def _learn(self, X: Any, y: Any, weights: Any, whole: bool = False) -> Self:
+        X = self._rows(X)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        model = self._model if self.__sklearn_is_fitted__() else self._new_model(X, y)
+        y = self._targets(y)
+        if weights is not None:
+            weights = column_or_1d(weights, dtype=np.float64)
+            if whole and not weights.any():
+                raise ValueError("Every sample weight is zero, so there is nothing to learn.")
+        try:
+            body = from_python(X, y, weights, UNLIMITED)
+            lesson, notices = model.admit(body, NO_ROLES, UNLIMITED)
+            with _blas().limit(limits=1, user_api="blas"):
+                for part in lessons_of(lesson, model.config) if whole else [lesson]:
+                    notices += model.learn([part]).warnings
+        except Spoiled:
+            self._forget()
+            raise
+        except InvalidInput as error:
+            if error.code == "nested_value":
+                detail = f"A cell of the X argument must be a string, number or time. {error}"
+                raise TypeError(detail) from None
+            raise
+        self._hold(model, y)
+        _pass_on(notices)
+        return self
+
+    def _predict(self, X: Any, interval: float | None = None) -> Prediction:
+        check_is_fitted(self)
+        body = from_python(self._rows(X), limits=UNLIMITED)
+        prediction = _in_double(self._model.view()).predict(body, interval=interval)
+        _pass_on(prediction.warnings)
+        return prediction
+
+    def _new_model(self, X: Any, y: Any) -> Model:
+        keys = {
+            key: _plain(value)
+            for key, value in self.get_params(deep=False).items()
+            if key in ModelConfig.model_fields
+            if (value != "default" if key == "half_life" else value is not None)
+        }
+        if keys.setdefault("task", self._task) != self._task:
+            raise InvalidInput("task_conflict", f"The task of {type(self).__name__} is fixed.")
+        # Once uploaded, the model then finds its target in the same column.
+        name = getattr(y, "name", None)
+        if isinstance(name, str) and name.strip() and _has_names(X) and not _is_records(X):
+            inputs = map(str, getattr(X, "column_names", None) or X.columns)
+            if name.casefold() not in map(str.casefold, inputs):
+                keys.setdefault("target", name)
+        return configuring.create(keys, UNLIMITED)
+
+    def _rows(self, X: Any) -> Any:
+        """Named columns match by name, as in the service. Others get scikit-learn's checks."""
+        fitted = self.__sklearn_is_fitted__()
+        if _is_records(X) or (_has_names(X) and (not fitted or hasattr(self, "feature_names_in_"))):
+            return X
+        if isinstance(X, list | tuple):
+            X = np.array(X, object)  # left to itself, numpy would turn numbers beside text to text
+        checks = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+        checked = validate_data(self, X, reset=not fitted, **checks)
+        return X.set_axis(range(X.shape[1]), axis=1) if hasattr(X, "set_axis") else checked
+
+    def _hold(self, model: Model, y: Array | None = None) -> None:
+        """Set the fitted attributes. `y` is None for a model from a snapshot."""
+        self._model = model
+        names = [column.name for column in model.schema.columns]
+        self.n_features_in_ = len(names)
+        if names != [unnamed(position) for position in range(len(names))]:
+            self.feature_names_in_ = np.array(names, object)
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_model"]:
+            delattr(self, name)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's relevance. They add up to 1."""
+        check_is_fitted(self)
+        relevance = self._model.view().relevance()
+        return np.array([relevance.get(column.name, 0) for column in self._model.schema.columns])
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """numpy and scipy each bring a BLAS, and with several threads they slow each other down."""
+    return ThreadpoolController()
+
+
+def _in_double(view: View) -> View:
+    """In float32, the last digit of a row's prediction depends on the rows that come with it."""
+    assert view.predictor is not None
+    layer, beta = view.predictor.layer, view.predictor.beta.astype(np.float64)
+    layer = replace(layer, W=layer.W.astype(np.float64))
+    return replace(view, predictor=replace(view.predictor, layer=layer, beta=beta))
+
+
+def _is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+
+
+def _has_names(X: Any) -> bool:
+    if hasattr(X, "column_names") or _is_records(X):
+        return True
+    return any(isinstance(name, str) for name in getattr(X, "columns", ()))
+
+
+def _plain(value: Any) -> Any:
+    """A grid search hands over numpy's numbers, and the config takes only Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _pass_on(notices: list[Notice]) -> None:
+    for detail in dict.fromkeys(notice.detail for notice in notices):
+        warn(detail, stacklevel=4)

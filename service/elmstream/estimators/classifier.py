@@ -1,0 +1,87 @@
+"""The classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from elmstream.errors import InvalidInput
+from elmstream.estimators.base import ELMEstimator
+from elmstream.models.model import Model
+from elmstream.state import Array
+from elmstream.tables.cells import canonical, trim
+
+
+class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
+    """A classifier that learns block by block. The arguments are the keys of a model's config.
+
+    >>> model = ELMClassifier().partial_fit([[0.1], [0.2], [0.8], [0.9]], ["a", "a", "b", "b"])
+    >>> model.predict([[0.15], [0.85]]).tolist()
+    ['a', 'b']
+    """
+
+    _task = "classification"
+    classes_: Array
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn one block, as `POST /blocks` does. A new class may appear at any time; those in
+        `classes` have their column in `predict_proba` from the start."""
+        self._learn(X, y, sample_weight)
+        if classes is not None:
+            self.classes_ = unique_labels(self.classes_, np.asarray(classes))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        predictions: Array = self.classes_[best]
+        return predictions
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column for each of `classes_`."""
+        prediction = self._predict(X)
+        places = {key: place for place, key in enumerate(_keys(self.classes_))}
+        columns = [places[canonical(label)] for label in prediction.classes or []]
+        probabilities = np.zeros((len(prediction.values), len(self.classes_)))
+        probabilities[:, columns] = prediction.values
+        return probabilities
+
+    def _targets(self, y: Any) -> Array:
+        labels: Array = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
+        if labels.dtype.kind not in "iuU":  # where it would only warn of a block of many classes
+            check_classification_targets(np.tile(labels, 2))
+        classes = self._with_known(labels)
+        if len(set(_keys(classes))) < len(classes):
+            raise InvalidInput(
+                "same_class",
+                'Two labels spell one class, as "1" and "1.0", or "a" and "a ", do. '
+                "Write each class one way.",
+            )
+        return labels
+
+    def _hold(self, model: Model, y: Array | None = None) -> None:
+        super()._hold(model)
+        held = model.view().classes or []
+        if y is None:
+            mixed = len(set(map(type, held))) > 1 and any(isinstance(c, str) for c in held)
+            self.classes_ = np.array(held, object) if mixed else np.unique(held)
+            return
+        self.classes_ = self._with_known(y)
+        known = set(_keys(self.classes_))
+        if declared := [label for label in held if canonical(label) not in known]:
+            self.classes_ = self._with_known(np.array(declared))
+
+    def _with_known(self, labels: Array) -> Array:
+        classes: Array = np.unique(labels)
+        if not hasattr(self, "classes_"):
+            return classes
+        known = set(_keys(self.classes_))
+        new = classes[[key not in known for key in _keys(classes)]]
+        return unique_labels(self.classes_, new) if len(new) else self.classes_
+
+
+def _keys(labels: Array) -> list[str]:
+    """The names by which the model knows these classes."""
+    return [canonical(trim(c) if isinstance(c, str) else c) for c in labels.tolist()]
