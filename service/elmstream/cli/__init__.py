@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from elmstream.cli.arguments import build_parser
-from elmstream.cli.terminal import say
-from elmstream.errors import ElmstreamError
+from elmstream.cli.terminal import for_the_shell, say
+from elmstream.errors import ElmstreamError, Unauthorized
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `elmstream predict rows.csv | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Unauthorized:
+        say("elmstream: The service wants a token. Put the right one in ELMSTREAM_TOKEN.")
+        return 1
     except (ElmstreamError, OSError) as error:
-        say(f"elmstream: {error}")
+        say(f"elmstream: {for_the_shell(str(error))}")
         return 1
     return 0

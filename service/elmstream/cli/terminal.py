@@ -1,6 +1,24 @@
 """Internal. Messages on standard error."""
 
+import re
 import sys
+from collections.abc import Iterable, Mapping
+
+# The service words its fixes for HTTP. Each of these has a flag.
+_AS_FLAGS = (
+    (r"\?(target|task|weight|id)=(?=\w)", r"--\1 "),
+    (r"\?(target|task|weight|id)=", r"--\1"),
+    (r"(?:send )?(?:the header )?Content-Type: text/csv; ?(header|decimal)=", r"use --\1 "),
+    (r"Content-Type: text/csv; ?charset=", "--encoding "),
+    (r"PUT the config (\{.*\}\})", r"pass --config '\1'"),
+    (r"start the model( again)? with (\{.*\}\})", r"start the model\1 with --config '\2'"),
+    (r"Send (the rows|them) in smaller blocks", "Use a smaller --block-rows"),
+    (r"Post a block to \S+ to create it; GET /models", "`elmstream status`"),
+    (r"Post a block of labelled rows", "Run `elmstream learn`"),
+    (r"\b([Tt]he) body\b", r"\1 file"),
+)
+
+_said: set[tuple[str, str | None]] = set()
 
 
 def printable(text: str) -> str:
@@ -9,5 +27,19 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    """Write one line."""
-    print(printable(message), file=sys.stderr, flush=True)
+    """Write one line, over the progress bar if there is one."""
+    print("\r\x1b[K" * sys.stderr.isatty() + printable(message), file=sys.stderr, flush=True)
+
+
+def for_the_shell(detail: str) -> str:
+    for pattern, flag in _AS_FLAGS:
+        detail = re.sub(pattern, flag, detail)
+    return detail
+
+
+def warn(warnings: Iterable[Mapping[str, str]]) -> None:
+    """Say each of a reply's warnings, unless an earlier block brought it."""
+    for warning in warnings:
+        if (topic := (warning["code"], warning.get("column"))) not in _said:
+            _said.add(topic)
+            say(f"warning: {for_the_shell(warning['detail'])}")

@@ -1,0 +1,135 @@
+"""Internal. `elmstream learn`."""
+
+from argparse import Namespace
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from elmstream.cli.feed import Feed
+from elmstream.cli.progress import Progress
+from elmstream.cli.sources import NO_LIMITS, Source, open_source
+from elmstream.cli.survey import Survey, is_sorted_by_target
+from elmstream.cli.terminal import printable, say, warn
+from elmstream.client import Client
+from elmstream.config import ModelConfig
+from elmstream.errors import Conflict, ElmstreamError, NotFound
+from elmstream.tables.schema import Labelled, Roles, Schema
+from elmstream.tables.table import fold
+
+_SURVEY_ROWS = 5_000
+
+
+def run(args: Namespace) -> None:
+    with open_source(args, args.shuffle) as source, Client(args.url, args.model) as client:
+        summary = _prepare_model(client, args)
+        is_new = not summary.get("rows_seen")
+        roles = Roles(args.target, args.task, args.weight, args.id)
+        known = {key: summary.get(key) for key in ("target", "task")}
+        survey = Survey(source, ModelConfig(**summary.get("config", {}) | known), roles)
+        sample = _look_ahead(source, survey, is_new) if source.rereadable else None
+        if args.shuffle and (sample or not is_new):
+            _check_every_row(source, survey, sample.schema if sample and is_new else _held(client))
+        else:
+            _warn_if_sorted(source, sample)
+
+        list_keys = partial(_keys, client)
+        feed = Feed(source, list_keys, args.block_rows, args.number, args.skip, args.shuffle)
+        with Progress() as progress:
+            try:
+                for key, rows in feed:
+                    if sample and is_new and not progress.rows and len(rows) < survey.rows:
+                        _correct(client, survey.corrections(sample.schema, rows), sample)
+                    with source.blaming(rows):
+                        data = source.data(rows)
+                        summary = client.learn_bytes(data, source.content_type, key, **vars(roles))
+                    warn(summary["warnings"])
+                    if source.rereadable:
+                        progress.total = survey.rows - feed.skipped
+                    else:
+                        survey.add(rows)
+                    progress.add(len(rows), summary["score"])
+            except (ElmstreamError, KeyboardInterrupt):
+                if done := progress.rows + feed.skipped:
+                    say(f"{done:,} rows are learned. The same command goes on from there.")
+                raise
+        if not source.rereadable:
+            _warn_if_sorted(source, _sample(survey))
+        _report(args, progress, feed.skipped, summary)
+
+
+def _prepare_model(client: Client, args: Namespace) -> dict[str, Any]:
+    """Return the model's summary, which is empty if there is no such model."""
+    keys = dict(args.config)
+    if args.ignore and isinstance(columns := keys.get("columns", {}), dict):
+        keys["columns"] = columns | dict.fromkeys(args.ignore, "ignore")
+    try:
+        # Either request queues behind any block that an interrupted run left with the service, so
+        # the keys that are read next are complete.
+        summary = client.configure(keys) if keys else client.summary(arrays=["beta"])
+    except NotFound as error:
+        if error.code != "model_not_found":
+            raise
+        return {}
+    for flag in ("target", "task"):  # the service would say so too, unless every row is skipped
+        given, held = getattr(args, flag), summary[flag]
+        if given and held and fold(given) != fold(held):
+            detail = f"The model's {flag} is {held!r}, not {given!r}. Use another --model."
+            raise Conflict(f"{flag}_conflict", detail)
+    return summary
+
+
+def _keys(client: Client, prefix: str) -> list[str]:
+    with suppress(NotFound):
+        return client.keys(prefix)
+    return []
+
+
+def _look_ahead(source: Source, survey: Survey, is_new: bool) -> Labelled | None:
+    for rows in source.batches(_SURVEY_ROWS):
+        survey.add(rows)
+    # A model with rows knows more than the sample does, so only the service can refuse for it.
+    return survey.read() if is_new else _sample(survey)
+
+
+def _sample(survey: Survey) -> Labelled | None:
+    with suppress(ElmstreamError):
+        return survey.read()
+    return None
+
+
+def _check_every_row(source: Source, survey: Survey, schema: Schema) -> None:
+    """A shuffle can't be resumed once the file is edited, so every fault must show beforehand."""
+    for rows in source.batches(_SURVEY_ROWS):
+        schema = survey.admit(schema, rows).schema
+
+
+def _held(client: Client) -> Schema:
+    from elmstream.models.snapshot import read_snapshot  # with scipy, which is slow to import
+
+    return read_snapshot(client.snapshot(), NO_LIMITS).schema
+
+
+def _correct(client: Client, keys: dict[str, Any], sample: Labelled) -> None:
+    if keys:
+        client.configure(keys)
+        # The service has no doubts about a type that is declared.
+        warn(vars(notice) for notice in sample.warnings if notice.column in keys.get("columns", ()))
+
+
+def _warn_if_sorted(source: Source, sample: Labelled | None) -> None:
+    if sample and is_sorted_by_target(sample):
+        say(
+            f"warning: {source.name} is sorted by its target, which a model takes for drift: it "
+            "will favour the last rows. Unless this is their order in time, use --shuffle."
+        )
+
+
+def _report(args: Namespace, progress: Progress, skipped: int, summary: dict[str, Any]) -> None:
+    if skipped:
+        again = "" if progress.rows else f" To learn them again, use --pass {args.number + 1}."
+        print(f"Skipped {skipped:,} rows that were already learned.{again}")
+    if progress.rows:
+        print(f"Learned {progress.rows:,} rows: {progress.figures()}.")
+    if summary:
+        state = f"{summary['rows_seen']:,} rows, at version {summary['version']}"
+        print(printable(f"Model {args.model} has {state}."))

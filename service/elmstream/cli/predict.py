@@ -1,0 +1,118 @@
+"""Internal. `elmstream predict`."""
+
+import csv
+import io
+import re
+import sys
+from argparse import Namespace
+from typing import Any
+
+from elmstream.cli.progress import Progress
+from elmstream.cli.sources import Source, Table, open_source
+from elmstream.cli.terminal import warn
+from elmstream.client import Client
+from elmstream.client.predictions import probabilities_of
+from elmstream.config import Label
+from elmstream.errors import InvalidInput
+from elmstream.tables.roles import absent, find
+
+Columns = list[tuple[str, list[Any]]]
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
+_NUMBER = re.compile(r"\s*[+-](\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?\s*", re.ASCII | re.I)
+
+
+def run(args: Namespace) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    classes: list[Label] | None = None
+    with (
+        open_source(args) as source,
+        Client(args.url, args.model) as client,
+        Progress() as progress,
+    ):
+        for rows in source.batches(args.block_rows, keep_empty=True):
+            with source.blaming(rows):
+                columns = _kept(source, rows, args.keep)
+                query = {"interval": args.interval, "id": args.id}
+                reply = client.predict_bytes(source.data(rows), source.content_type, **query)
+            warn(reply["warnings"])
+            if args.id and args.id not in args.keep:
+                columns.insert(0, (args.id, reply["ids"]))
+            columns += _predicted(reply)
+            if args.probabilities:
+                classes = classes or _classes(reply)  # the header can't gain a column later
+                by_class = zip(*probabilities_of(reply, classes), strict=True)
+                names = (f"probability_{_cell(label, as_is=True)}" for label in classes)
+                columns += zip(names, map(list, by_class), strict=True)
+            progress.clear()
+            if not progress.rows:
+                _write([[name] for name, _ in columns])
+            _write([values for _, values in columns])
+            progress.add(len(rows))
+
+
+def _kept(source: Source, rows: Table, names: list[str]) -> Columns:
+    if not names:
+        return []
+    body, columns = source.body(rows), []
+    for name in names:
+        position = find(name, body.table.names)
+        if position is None and body.table.keys is None:
+            raise absent("kept", name, body.table.names)
+        cells = [None] * body.rows if position is None else body.table.cells(position).by_row()
+        for row in body.empty_rows:
+            cells.insert(row, None)
+        columns.append((name, cells))
+    return columns
+
+
+def _predicted(reply: dict[str, Any]) -> Columns:
+    predictions, intervals = reply["predictions"], reply.get("intervals")
+    if not isinstance(predictions[0], list):
+        return _with_interval("", predictions, intervals)
+    return [
+        column
+        for output in range(len(predictions[0]))
+        for column in _with_interval(
+            f"_{output}",
+            [row[output] for row in predictions],
+            intervals and [row[output] for row in intervals],
+        )
+    ]
+
+
+def _with_interval(suffix: str, values: list[Any], intervals: list[Any] | None) -> Columns:
+    columns = [(f"prediction{suffix}", values)]
+    for end, name in enumerate(("low", "high") if intervals else ()):
+        columns.append((name + suffix, [interval[end] for interval in intervals or []]))
+    return columns
+
+
+def _classes(reply: dict[str, Any]) -> list[Label]:
+    if not reply.get("classes"):
+        raise InvalidInput(
+            "no_classes", "This model has no classes. Leave out --probabilities, or try --interval."
+        )
+    return list(reply["classes"])
+
+
+def _write(columns: list[list[Any]]) -> None:
+    # Python before 3.13 quotes only the line breaks that its own terminator holds.
+    line = io.StringIO()
+    writer = csv.writer(line, lineterminator="\r\n")
+    for row in zip(*(map(_cell, column) for column in columns), strict=True):
+        writer.writerow(row)
+        line.seek(line.tell() - 2)
+        line.write("\n")
+    sys.stdout.write(line.getvalue()[: line.tell()])
+    sys.stdout.flush()
+
+
+def _cell(value: Any, as_is: bool = False) -> Any:
+    """A spreadsheet would run text that starts as a formula does. An apostrophe keeps it text."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if as_is or not isinstance(value, str):
+        return value
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value

@@ -1,0 +1,69 @@
+"""Internal. `elmstream status`."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from elmstream.cli.progress import score_text
+from elmstream.cli.terminal import printable, warn
+from elmstream.client import Client
+
+
+def run(args: Namespace) -> None:
+    with Client(args.url, args.model or "default", retry_seconds=1) as client:
+        warn(client.health().get("warnings", []))
+        reply = client.summary() if args.model else {"models": client.models()}
+    if args.json:
+        print(json.dumps(reply, indent=2))
+    elif args.model:
+        _show_one(reply)
+    elif reply["models"]:
+        heads = ["MODEL", "TASK", "ALGORITHM", "VERSION", "ROWS", "RECENT", "UPDATED"]
+        _table([heads, *map(_line, reply["models"])])
+    else:
+        print(f"{client.url} has no models yet. Try `elmstream demo` or `elmstream learn FILE`.")
+
+
+def _line(model: dict[str, Any]) -> list[str]:
+    return [
+        model["model"],
+        model["task"] or "-",
+        model["algorithm"],
+        str(model["version"]),
+        str(model["rows_seen"]),
+        _score(model["recent"]) + ", drifting" * model["drift"],
+        model["updated_at"][:19] + "Z",
+    ]
+
+
+def _show_one(summary: dict[str, Any]) -> None:
+    quality, relevance = summary["quality"], summary["relevance"]
+    facts = {
+        "model": summary["model"],
+        "task": summary["task"],
+        "target": summary["target"],
+        "algorithm": summary["config"]["algorithm"],
+        "version": summary["version"],
+        "rows": summary["rows_seen"],
+        "recent": _score(quality["recent"]) + ", drifting" * quality["drift"],
+        "lifetime": _score(quality["lifetime"]),
+        "baseline": _score(quality["baseline"]),
+    }
+    _table([[name, "-" if value is None else str(value)] for name, value in facts.items()])
+    columns = sorted(summary["columns"], key=lambda column: -relevance.get(column["name"], 0))
+    if columns:
+        print()
+        rows = [[c["name"], c["type"], f"{relevance.get(c['name'], 0):.1%}"] for c in columns]
+        _table([["COLUMN", "TYPE", "RELEVANCE"], *rows])
+
+
+def _score(figures: dict[str, Any]) -> str:
+    known = [name for name in ("accuracy", "mae") if figures.get(name) is not None]
+    return score_text(known[0], figures[known[0]]) if known else "-"
+
+
+def _table(rows: list[list[str]]) -> None:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
