@@ -1,6 +1,7 @@
 """Puts the service together."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,6 +26,7 @@ from elmstream.api.metrics import Metrics
 from elmstream.api.middleware import Frontdoor
 from elmstream.api.problems import routing_problem
 from elmstream.api.routing import add_routes
+from elmstream.api.shortcut import Shortcut
 from elmstream.errors import Unavailable
 from elmstream.models.service import Models
 from elmstream.settings import Settings
@@ -48,6 +50,7 @@ def create_app() -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # a full collection would otherwise walk every module, and stall requests
         check = asyncio.create_task(_warn_about_redis(models))
         yield
         check.cancel()
@@ -66,6 +69,7 @@ def create_app() -> FastAPI:
     add_routes(app, Services(settings, models, metrics, Room(settings.max_waiting_bytes)))
     app.add_api_route("/", _dashboard, include_in_schema=False)
     app.mount(STATIC, StaticFiles(directory=_FILES))
+    app.add_middleware(Shortcut, app.routes)
     app.add_middleware(Frontdoor, Guard(settings), metrics)
     return app
 

@@ -2,27 +2,25 @@
 
 import json
 import logging
+import os
+import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds")
-        line = {
-            "time": time.replace("+00:00", "Z"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            "pid": record.process,
-            **getattr(record, "fields", {}),
-        }
-        if current := request_id.get():
-            line["request_id"] = current
+        line = _line(record.levelno, record.getMessage(), getattr(record, "fields", {}))
         if record.exc_info:
             line["error"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+        # Unlike msgspec, json can write broken text, and escapes all that isn't ASCII.
+        return json.dumps(line, separators=(",", ":"))
 
 
 def set_up_logs(level: str) -> None:
@@ -30,3 +28,22 @@ def set_up_logs(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(handlers=[handler], level=level.upper())
     logging.captureWarnings(True)
+
+
+def log_request(level: int, fields: dict[str, Any]) -> None:
+    """Past `logging`, which would cost a tenth of a one-row prediction. `fields` are ASCII."""
+    with suppress(OSError):  # a full disk or a closed pipe must not fail the request
+        sys.stderr.write(msgspec.json.encode(_line(level, "request", fields)).decode() + "\n")
+
+
+def _line(level: int, message: str, fields: dict[str, Any]) -> dict[str, Any]:
+    line = {
+        "time": datetime.now(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z"),
+        "level": logging.getLevelName(level).lower(),
+        "message": message,
+        "pid": os.getpid(),
+        **fields,
+    }
+    if current := request_id.get():
+        line["request_id"] = current
+    return line

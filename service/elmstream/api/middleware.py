@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from elmstream.api.access import Guard
-from elmstream.api.logs import request_id
+from elmstream.api.logs import log_request, request_id
 from elmstream.api.metrics import Metrics
 from elmstream.api.problems import problem
 from elmstream.errors import ElmstreamError, Unreadable
@@ -68,7 +68,7 @@ class Frontdoor:
             fields["ms"] = round(1_000 * seconds, 2)
             fields |= {"model": scope["model"]} if "model" in scope else {}
             fields |= {"code": code} if code else {}
-            log.log(level, "request", extra={"fields": fields})
+            log_request(level, fields)
 
 
 def _identify(scope: Scope) -> str:

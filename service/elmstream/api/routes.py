@@ -16,7 +16,7 @@ from elmstream.errors import InvalidInput, TooLarge, Unavailable
 from elmstream.models.applying import describe
 from elmstream.models.jobs import NewBlock, Reply, Retry
 from elmstream.models.labels import LateLabels
-from elmstream.tables.body import Body, read_body, row_ids
+from elmstream.tables.body import Body, id_texts, read_body, row_ids
 from elmstream.tables.schema import Roles
 
 _TEXT = {"schema": {"type": "string"}}
@@ -102,8 +102,7 @@ async def label(call: Call, query: shapes.LabelsQuery) -> Reply:
             detail = f"The query and the body give different values of `{key}`. Give it once."
             raise InvalidInput("conflicting_parameter", detail)
     roles = Roles(query.target or sent.target, query.task or sent.task)
-    ids = [str(row_id) for row_id in sent.ids]
-    job = LateLabels(roles, ids, sent.y, sent.weights, retry=call.retry(data))
+    job = LateLabels(roles, id_texts(sent.ids), sent.y, sent.weights, retry=call.retry(data))
     return await call.models.learn(call.name, job)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from elmstream.config import ColumnType, Label, ModelConfig, Task
 from elmstream.models.names import PATTERN
@@ -66,7 +66,7 @@ class Rows(Closed):
 
 
 class Labels(LabelsQuery):
-    ids: list[StrictStr | StrictInt] = Field(min_length=1)
+    ids: list[Label] = Field(min_length=1)
     y: list[Any]
     weights: list[Any] | None = None
 

@@ -71,7 +71,7 @@ class LateLabels(Learning):
         y = [self.y[row] for row in rows]
         weights = None if self.weights is None else [self.weights[row] for row in rows]
         try:
-            body = from_records([row.record for row in kept], y, weights)
+            body = from_records([row.record for row in kept], y, weights, limits)
             lesson, warnings = model.admit(body, self.roles, limits, schema)
         except ElmstreamError as error:
             if error.row is not None:  # it counts only the rows that were pending
