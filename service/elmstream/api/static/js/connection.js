@@ -1,0 +1,56 @@
+// How the page stands with the service: live, cut off, or waiting for a token.
+
+import { hasToken, setToken } from "./api.js";
+import { $, html, render } from "./dom.js";
+import { counted, moment } from "./format.js";
+
+let lastLive = null;
+
+export function showLive() {
+  lastLive = Date.now();
+  showState("live", "Live");
+  $("#forget-token").hidden = !hasToken();
+  // The API's page is guarded too, and a link can't carry the token.
+  $("#api-link").hidden = hasToken();
+}
+
+export function showOutage(error) {
+  const redis = error.code?.startsWith("redis_");
+  showState("down", redis ? "Redis unavailable" : "Disconnected", [
+    html("strong", {}, redis ? "The service is up, but can't use Redis. " : `${error.message} `),
+    lastLive ? `This is how things stood at ${moment(lastLive)}. ` : "",
+    "Trying again.",
+  ]);
+}
+
+/** Resolves once a token has been entered. */
+export async function showSignIn() {
+  showState("locked", "Token needed");
+  showRisks([]);
+  $("#forget-token").hidden = true;
+  render($("#token-error"), hasToken() && "The service refused that token.");
+  setToken(null);
+  $("#token").focus();
+  await new Promise((resolve) => $("#sign-in").addEventListener("submit", resolve, { once: true }));
+  render($("#token-error"));
+  setToken($("#token").value.trim());
+  $("#token").value = "";
+}
+
+export function showRisks(warnings) {
+  $("#risks").hidden = !warnings.length;
+  render($("#risks summary"), `${counted(warnings.length, "warning")} about Redis`);
+  render($("#risks ul"), warnings.map((warning) => html("li", {}, warning.detail)));
+}
+
+function showState(state, label, explanation) {
+  document.body.dataset.state = state;
+  render($("#connection"), label);
+  render($("#outage"), explanation && html("p", {}, explanation));
+}
+
+$("#sign-in").addEventListener("submit", (event) => event.preventDefault());
+$("#forget-token").addEventListener("click", () => {
+  setToken(null);
+  location.reload();
+});

@@ -1,0 +1,71 @@
+// One model's page.
+
+import { resetColumns, showColumns } from "./columns.js";
+import { showNoRows } from "./commands.js";
+import { resetConfusion, showConfusion } from "./confusion.js";
+import { $, clipped, html, render } from "./dom.js";
+import { showFigures } from "./figures.js";
+import { resetForm, showForm } from "./form.js";
+import { ago, moment, number, whole } from "./format.js";
+import { showHistory } from "./history.js";
+import { showResiduals } from "./residuals.js";
+
+let current;
+
+export function showModel(summary, points) {
+  if (summary.model !== current) {
+    current = summary.model;
+    resetColumns();
+    resetConfusion();
+    resetForm();
+  }
+  const learned = summary.rows_seen > 0;
+  for (const panel of document.querySelectorAll(".learned")) panel.hidden = !learned;
+  $("#no-rows").hidden = learned;
+  $("#confusion").hidden = !learned || summary.task !== "classification";
+  $("#residuals").hidden = !learned || summary.task !== "regression";
+  $("#columns").hidden = !summary.columns.length;
+
+  showHeading(summary, points.at(-1));
+  showColumns(summary);
+  showState(summary);
+  if (!learned) return showNoRows(summary);
+  showFigures(summary);
+  showHistory(summary.task, points);
+  (summary.task === "regression" ? showResiduals : showConfusion)(summary.quality);
+  showForm(summary);
+}
+
+function showHeading({ model, task, target, config, version, quality, warming_up, rows_seen }, last) {
+  const facts = [
+    task && [task, target != null && [" of ", clipped(target)]],
+    `algorithm ${config.algorithm}`,
+    `version ${whole(version)}`,
+    last && html("time", { title: moment(last.created_at) }, `updated ${ago(last.created_at)}`),
+  ];
+  render(
+    $("#heading"),
+    html("h1", {}, model),
+    quality.drift && html("span", { class: "badge drift" }, "drift detected"),
+    warming_up && rows_seen > 0 && html("span", { class: "badge" }, "warming up"),
+    html("ul", { "data-key": "facts" }, facts.filter(Boolean).map((fact) => html("li", {}, fact))),
+  );
+}
+
+function showState({ hidden_units, ridge, quality, labels, config }) {
+  const { rbm, ...settings } = config;
+  const entries = [
+    ["Hidden units in use", whole(hidden_units)],
+    ["Ridge in use", number(ridge)],
+    ["Reconstruction error", number(quality.reconstruction_error)],
+    ["Rows waiting for labels", whole(labels.pending)],
+    ["Rows expired unlabelled", whole(labels.expired)],
+    ["Rows not kept for labels", whole(labels.not_kept)],
+    ...Object.entries(settings).map(([key, value]) => [key, JSON.stringify(value)]),
+    ...Object.entries(rbm).map(([key, value]) => [`rbm.${key}`, JSON.stringify(value)]),
+  ];
+  render(
+    $("#state"),
+    entries.map(([key, text]) => html("div", {}, html("dt", {}, key), html("dd", {}, clipped(text)))),
+  );
+}
