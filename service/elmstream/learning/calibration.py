@@ -7,12 +7,15 @@ import numpy as np
 from elmstream.learning.readout import padded
 from elmstream.state import Array, State
 
-_MOST_ROWS = 2_048
-_MOST_CELLS = 2**16
+_MOST_ROWS = 4_096
+_MOST_CELLS = 2**14
 # The fit is renewed once this share of the evidence is new.
 _STALE_SHARE = 1 / 8
-_FIRST_SHARPNESS = 4.0
-_MOST_SHARPNESS = 100.0
+# A class's logit is a·score + b·asinh(score / knee). The second term is what rare classes need.
+_KNEE = 0.03
+_FIRST_LINK = np.array([3.0, 0.3])
+_LEAST_LINK = np.array([0.01, 0.0])
+_PRIOR = np.array([0.05, 1.0])
 # The levels at which residuals' quantiles are kept: denser towards both tails.
 _LEVELS = 0.5 - 0.5 * np.cos(np.linspace(0, np.pi, 65))
 
@@ -21,7 +24,7 @@ _LEVELS = 0.5 - 0.5 * np.cos(np.linspace(0, np.pi, 65))
 class Calibration:
     """The latest test-then-train results, and the `curve` fitted to them.
 
-    For classes, `results` are n×s scores, and the curve is the sharpness of a softmax. For
+    For classes, `results` are n×s scores, and the curve is the softmax's a and b. For
     regression, they are n×s residuals, and the curve is their quantiles at fixed levels.
     """
 
@@ -35,13 +38,13 @@ class Calibration:
     def of(cls, predicted: Array, y: Array, weights: Array) -> "Calibration":
         """Start from scores (classes) or values (regression) that were made without y."""
         labels = y[:0] if y.ndim == 1 else None
-        calibration = cls(np.zeros((0, 0)), labels, weights[:0], np.array([_FIRST_SHARPNESS]))
+        calibration = cls(np.zeros((0, 0)), labels, weights[:0], _FIRST_LINK)
         calibration.add(predicted, y, weights)
         return calibration
 
     def add(self, predicted: Array, y: Array, weights: Array) -> None:
         outputs = predicted.shape[1]
-        last = slice(-max(256, min(_MOST_ROWS, _MOST_CELLS // outputs)), None)
+        last = slice(-max(512, min(_MOST_ROWS, _MOST_CELLS // outputs)), None)
         new = predicted[last] if self.labels is not None else y[last] - predicted[last]
         self.results = np.concatenate([padded(self.results, outputs), new])[last]
         self.weights = np.concatenate([self.weights, weights[last]])[last]
@@ -53,7 +56,7 @@ class Calibration:
             if self.labels is None:
                 self.curve = np.quantile(self.results, _LEVELS, axis=0, method="weibull")
             else:
-                self.curve = _sharpness(self.results, self.labels, self.weights, self.curve)
+                self.curve = _fit_link(self.results, self.labels, self.weights, self.curve)
 
     @property
     def nbytes(self) -> int:
@@ -65,7 +68,8 @@ class Calibration:
 
 def probabilities(scores: Array, curve: Array) -> Array:
     """A softmax, which keeps the order of the scores."""
-    odds = np.exp((scores - scores.max(axis=1, keepdims=True)) * curve[0], dtype=np.float64)
+    logits = curve[0] * scores + curve[1] * _lifted(scores)
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return np.asarray(odds)
 
@@ -77,19 +81,30 @@ def margins(curve: Array, level: float) -> Array:
     return np.stack([np.minimum(low, 0), np.maximum(high, 0)])
 
 
-def _sharpness(scores: Array, labels: Array, weights: Array, curve: Array) -> Array:
+def _lifted(scores: Array) -> Array:
+    """log(score) where a score is like a probability, and falling on gently below zero."""
+    return np.asarray(np.arcsinh(scores * (1 / _KNEE), dtype=np.float64))
+
+
+def _fit_link(scores: Array, labels: Array, weights: Array, curve: Array) -> Array:
     """Minimise log loss by Newton's method. One doubtful row keeps a perfect record modest."""
-    shares = weights / weights.mean()
+    shares, rows = weights / weights.mean(), np.arange(len(labels))
     doubt = 1 / (len(labels) + 2)
-    truth = (1 - doubt) * scores[np.arange(len(labels)), labels] + doubt * scores.mean(axis=1)
-    sharpness = float(curve[0])
+    terms = np.stack([scores.T, _lifted(scores).T]).astype(np.float64, order="C")  # 2×s×n
+    truth = ((1 - doubt) * terms[:, labels, rows] + doubt * terms.mean(axis=1)) @ shares
     for _ in range(8):
-        p = probabilities(scores, np.array([sharpness]))
-        expected = np.einsum("ij,ij->i", p, scores)
-        variance = np.einsum("ij,ij,ij->i", p, scores, scores) - expected**2
-        step = float(shares @ (truth - expected) / (shares @ variance + 1e-9))
-        step = min(max(step, -sharpness / 2), sharpness)
-        sharpness = min(max(sharpness + step, 0.01), _MOST_SHARPNESS)
-        if abs(step) < 0.03 * sharpness:
+        p = curve[0] * terms[0] + curve[1] * terms[1]
+        p = np.exp(p - p.max(axis=0))
+        weighed = terms * (p / p.sum(axis=0))
+        expected = weighed.sum(axis=1)
+        spread = (weighed * shares).reshape(2, -1) @ terms.reshape(2, -1).T
+        spread += np.diag(_PRIOR) - (expected * shares) @ expected.T
+        slope = truth - expected @ shares - _PRIOR * (curve - _FIRST_LINK)
+        step = np.linalg.solve(spread, slope)
+        if (stuck := (curve <= _LEAST_LINK) & (step < 0)).any():
+            step = np.where(stuck & (stuck.sum() == 1), 0, slope / spread.diagonal())
+        size = float(np.abs(step / (curve + _FIRST_LINK / 2)).max())
+        curve = np.maximum(curve + step / max(1, 2 * size), _LEAST_LINK)
+        if size < 0.03:
             break
-    return np.array([sharpness])
+    return curve

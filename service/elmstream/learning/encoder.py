@@ -43,8 +43,9 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, X: Array, weights: Array, categorical: tuple[bool, ...], scale: Scale
+        cls, X: Array, weights: Array, categorical: tuple[bool, ...], scale: Scale, newest: int = 0
     ) -> "Encoder":
+        """In choosing categories, the `newest` rows count for as much as all the rows."""
         coded = np.array(categorical, bool)
         missing = np.isnan(X).sum(axis=0)
         lowest = np.fmin.reduce(X, axis=0).astype(np.float64)
@@ -52,7 +53,7 @@ class Encoder:
         gappy = (missing > 0) & (missing < len(X))
         numbers = np.flatnonzero(~coded & (varies | (scale == "none")))
         categories = np.flatnonzero(coded & (varies | gappy))[:_CATEGORY_INPUTS]
-        keys, slots = _vocabulary(X[:, categories])
+        keys, slots = _vocabulary(X[:, categories], newest)
         gaps = np.flatnonzero(~coded & gappy)
         scaler = Scaler.fit(X[:, numbers], weights, scale)
         offsets = np.zeros(len(gaps) + len(keys) + slots.sum(), np.float32)
@@ -101,6 +102,11 @@ class Encoder:
             flags[:, unread] = (values != constants) & ~np.isnan(values)
         return flags
 
+    def commonest_stranger(self, X: Array) -> int:
+        """How often the commonest category that has no input of its own occurs in X."""
+        keys = _keys(X[:, self.categories])
+        return int(np.unique(keys[~np.isin(keys, self.keys)], return_counts=True)[1].max(initial=0))
+
     @property
     def nbytes(self) -> int:
         return 64 * len(self.constants) + 24 * len(self.offsets)
@@ -134,17 +140,19 @@ def _keys(codes: Array) -> Array:
     return np.asarray(whole & (2**_CODE_BITS - 1) | np.arange(codes.shape[1]) << _CODE_BITS)
 
 
-def _vocabulary(codes: Array) -> tuple[Array, Array]:
+def _vocabulary(codes: Array, newest: int) -> tuple[Array, Array]:
     """The sorted keys of the most frequent values, and how many shared slots each field gets."""
     share = _CATEGORY_INPUTS // max(codes.shape[1], 1)
     shared = min(_SHARED_SLOTS, max(1, share // 4))
     top = min(_TOP_CATEGORIES, max(1, share - shared))
     keys, slots = [np.zeros(0, np.int64)], []
     for column in _keys(codes).T:
-        values, counts = np.unique(column, return_counts=True)
+        values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
         slots.append(1 if len(values) <= top else shared)
         if len(values) > top:
-            frequent = np.argsort(-counts, kind="stable")[:top]
+            lately = np.bincount(places[::-1][:newest], minlength=len(values))
+            ranks = (counts + lately * len(column) / max(newest, 1)) * (counts > 1)
+            frequent = np.argsort(-ranks, kind="stable")[:top]
             values = np.sort(values[frequent[counts[frequent] > 1]])
         keys.append(values)
     return np.concatenate(keys), np.array(slots, np.int64)

@@ -1,21 +1,27 @@
-"""The one learner behind every algorithm: a hidden layer and a recursive readout."""
+"""The one learner behind every algorithm: it scores a block, then updates or refits a network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from elmstream.config import ModelConfig
-from elmstream.learning import published
+from elmstream.learning import warmup
+from elmstream.learning.auto import horizon, refit
+from elmstream.learning.auto.forgetting import Forgetting
+from elmstream.learning.auto.schedule import NEWS_ROWS, Schedule, is_news
 from elmstream.learning.block import Block
-from elmstream.learning.calibration import Calibration
-from elmstream.learning.encoder import Encoder
+from elmstream.learning.drift import Drift
 from elmstream.learning.memory import Memory, Rows
-from elmstream.learning.predictor import Predictor, chunks
-from elmstream.learning.press import fit_ridge
-from elmstream.learning.rbm import RBM
-from elmstream.learning.readout import Readout, padded
-from elmstream.learning.targets import Targets, refuse_absurd
+from elmstream.learning.network import Network, Sight
+from elmstream.learning.predictor import Predictor
+from elmstream.learning.targets import refuse_absurd
 from elmstream.state import Array, State
+
+# `auto` keeps fewer than `memory_rows` rows where they would hold more cells than this.
+_MEMORY_CELLS = 2**24
+# The pace of `auto`'s RBM is this number over the rows learned, and no less than the floor.
+_RBM_ROWS = 20
+_RBM_FLOOR = 1e-4
 
 
 class NotFinite(ArithmeticError):
@@ -24,6 +30,8 @@ class NotFinite(ArithmeticError):
 
 @dataclass(frozen=True)
 class Step:
+    """`predicted` is the block's n×s probabilities or values, from before it was learned."""
+
     predicted: Array | None
     refitted: bool = False
     drift: bool = False
@@ -32,153 +40,186 @@ class Step:
 
 
 class Learner:
+    """The same blocks always give the same state.
+
+    Only a refit makes choices that rounding could turn, so a replay passes `may_refit=False`.
+    """
+
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
         self.rows = 0
-        self.refit_at = 1
-        self.warming_up = True
         self._largest: Array | None = None
+        self._network: Network | None = None
         self._memory: Memory | None = None
-        self._predictor: Predictor | None = None
-        self._rbm: RBM | None = None
-        self._readout: Readout
-        self._calibration: Calibration
+        self._schedule = Schedule()
+        self._drift = Drift()
 
     def check(self, block: Block) -> None:
+        """Raise if the block can't be learned. Nothing changes."""
         if block.y.ndim == 2:
             refuse_absurd(block.y, block.weights, self._largest)
 
     def learn(self, block: Block, may_refit: bool = True) -> Step:
-        before = self._predictor
-        predicted = before and padded(before.predict(block.X), block.outputs)
-        kept = block.weights > 0
-        numbers = self.rows + np.arange(kept.sum())
-        rows = Rows(block.X[kept], block.y[kept], block.weights[kept], numbers)
-        if before:
-            self._readout.widened(block.outputs)
-            self._predictor = replace(before, beta=padded(before.beta, block.outputs))
-        if not len(rows):
-            return Step(predicted)
-        rng = np.random.default_rng([self.config.seed, self.rows])
-        self.rows += len(rows)
-        if rows.y.ndim == 2:
-            largest = np.abs(rows.y).max(axis=0)
-            self._largest = np.maximum(largest, 0 if self._largest is None else self._largest)
-        last = self.rows >= min(self.config.warmup_rows, self.config.memory_rows)
-        refit = self.warming_up and (
-            not before or may_refit and (last or self.rows >= self.refit_at)
-        )
-        error = None
-        if refit:
-            self._refit(self._memory.rows() + rows if self._memory else rows, block)
-            self.warming_up = not last
-        else:
-            error = self._update(rows, block.outputs, rng)
-        if not self.warming_up:
-            self._memory = None
-        elif self._memory:
-            self._memory.add(rows, rng)
-        else:
-            self._memory = Memory.holding(rows, self.config.memory_rows, rng)
-        assert self._predictor
-        if not np.isfinite(self._predictor.beta).all():
-            raise NotFinite
-        unused = () if self.warming_up else self._predictor.encoder.unused(rows.X).any(axis=0)
-        return Step(predicted, refit, False, error, tuple(np.flatnonzero(unused).tolist()))
-
-    def _refit(self, rows: Rows, block: Block) -> None:
-        config, rng = self.config, np.random.default_rng(self.config.seed)
-        if config.algorithm == "auto":
-            config = config.model_copy(update={"algorithm": "ternary-elm"})
-        self.refit_at = 2 * self.rows
-        encoder = Encoder.fit(rows.X, rows.weights, block.categorical, config.scale)
-        targets = Targets.fit(rows.y, rows.weights, config.scale != "none")
-        Z, Y = encoder(rows.X), targets.encode(rows.y, block.outputs)
-        layer, self._rbm = published.make_layer(config, Z.astype("f4"), Y, rows.weights, rng)
-        fit = fit_ridge(
-            layer(Z), Y, rows.weights, None if config.ridge == "auto" else [config.ridge]
-        )
-        self._readout = Readout.empty(layer.width, block.outputs, fit.ridge)
-        self._readout.A[:], self._readout.B[:] = fit.gram, fit.moment
-        self._readout.solve()
-        self._calibration = Calibration.of(targets.decode(fit.left_out), rows.y, rows.weights)
-        beta = self._readout.beta.astype(np.float32)
-        self._predictor = Predictor(encoder, targets, layer, beta, self._calibration.curve)
-
-    def _update(self, rows: Rows, outputs: int, rng: np.random.Generator) -> float | None:
-        p, error = self._predictor, None
-        assert p
-        Z = p.encoder(rows.X)
-        self._calibration.add(p.targets.decode(p.layer(Z) @ p.beta), rows.y, rows.weights)
-        layer = p.layer
-        if self._rbm:
-            error = self._rbm.train(Z, rng, rows.weights)
-            layer = layer.moved(self._rbm.W)
-        half_life = None if self.config.half_life == "auto" else self.config.half_life
-        roots, Y = np.sqrt(rows.weights)[:, None], p.targets.encode(rows.y, outputs)
-        if self._readout.has_room(len(rows), half_life):
-            self._readout.step(layer(Z) * roots, Y * roots, half_life)
-        else:
-            for some in chunks(len(rows), layer.width):
-                self._readout.add(layer(Z[some]) * roots[some], (Y * roots)[some], half_life)
-            self._readout.solve()
-        beta = self._readout.beta.astype(np.float32)
-        self._predictor = replace(p, layer=layer, beta=beta, curve=self._calibration.curve)
-        return error
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                return self._learn(block, may_refit)
+        except (FloatingPointError, np.linalg.LinAlgError) as error:
+            raise NotFinite from error
 
     def reconfigure(self, config: ModelConfig) -> None:
-        self.config = config
+        """Of the keys that may change, only `half_life` matters here. It holds from now on."""
+        self.config, network = config, self._network
+        if network and (config.half_life == "auto") != bool(network.forgetting):
+            k, s = network.readout.beta.shape
+            network.forgetting = None if network.forgetting else Forgetting.empty(k, s, None)
+            network.publish(solve=False)
 
     def predictor(self) -> Predictor | None:
-        return self._predictor
+        return self._network.predictor if self._network else None
 
     def arrays(self) -> dict[str, Array]:
-        if not self._predictor:
+        """W, β and P. Under automatic forgetting, β is the recursion's own, uncorrected."""
+        if not self._network:
             return {name: np.zeros((0, 0)) for name in ("W", "beta", "P")}
-        spread = self._predictor.targets.spread
-        beta = self._readout.beta * (1 if spread is None else spread)
-        return {"W": self._predictor.layer.W, "beta": beta, "P": self._readout.P()}
+        predictor, readout = self._network.predictor, self._network.readout
+        spread = predictor.targets.spread
+        beta = readout.beta * (1 if spread is None else spread)
+        return {"W": predictor.layer.W, "beta": beta, "P": readout.P()}
+
+    @property
+    def warming_up(self) -> bool:
+        """`auto` is never done refitting, so for it this only tells that rows are still few."""
+        if self._auto:
+            return self.rows < self.config.warmup_rows
+        return self._schedule.grow_at is not None
 
     @property
     def hidden_units(self) -> int | None:
-        return self._predictor.layer.W.shape[1] if self._predictor else None
+        return self._network.predictor.layer.W.shape[1] if self._network else None
 
     @property
     def ridge(self) -> float | None:
-        return self._readout.ridge if self._predictor else None
+        return self._network.readout.ridge if self._network else None
 
     @property
     def nbytes(self) -> int:
-        if not self._predictor:
-            return 0
-        parts = (self._predictor, self._readout, self._calibration, self._rbm, self._memory)
-        return sum(part.nbytes for part in parts if part)
+        return sum(part.nbytes for part in (self._network, self._memory) if part)
 
     def to_state(self) -> State:
-        if not self._predictor:
+        if not self._network:
             return {}
         return {
             "rows": self.rows,
-            "refit_at": self.refit_at,
-            "warming_up": self.warming_up,
             "largest": self._largest,
-            "fixed": self._predictor.fixed_state(),
-            "moving": self._predictor.moving_state(),
-            "readout": self._readout.to_state(),
-            "calibration": self._calibration.to_state(),
-            "rbm": self._rbm and self._rbm.to_state(),
+            "network": self._network.to_state(),
             "memory": self._memory and self._memory.to_state(),
+            "schedule": dict(vars(self._schedule)),
+            "drift": dict(vars(self._drift)),
         }
 
     @classmethod
     def from_state(cls, state: State, config: ModelConfig) -> "Learner":
         learner = cls(config)
         if state:
-            learner.rows, learner.refit_at = state["rows"], state["refit_at"]
-            learner.warming_up, learner._largest = state["warming_up"], state["largest"]
-            learner._predictor = Predictor.from_state(state["fixed"], state["moving"])
-            learner._readout = Readout.from_state(state["readout"])
-            learner._calibration = Calibration(**state["calibration"])
-            learner._rbm = state["rbm"] and RBM.from_state(state["rbm"], config.rbm)
+            learner.rows, learner._largest = state["rows"], state["largest"]
+            learner._network = Network.from_state(state["network"], config)
             learner._memory = state["memory"] and Memory.from_state(state["memory"])
+            learner._schedule = Schedule(**state["schedule"])
+            learner._drift = Drift(**state["drift"])
         return learner
+
+    @property
+    def _auto(self) -> bool:
+        return self.config.algorithm == "auto"
+
+    def _learn(self, block: Block, may_refit: bool) -> Step:
+        rows, network = Rows.of(block, self.rows), self._network
+        sight, predicted = None, None
+        if network:
+            network.widen(block.outputs)
+            sight = network.look(rows) if len(rows) else None
+            whole = sight if len(rows) == len(block.y) else None
+            p = network.predictor
+            predicted = p.finish(whole.scores) if whole else p.predict(block.X)
+        if not len(rows):
+            return Step(predicted, drift=self._drift.flagged(self.rows))
+
+        rng = np.random.default_rng([self.config.seed, self.rows])
+        self._observe(rows, block.outputs, sight)
+        schedule = self._schedule
+        due = may_refit and (schedule.has_grown(self.rows) or schedule.has_news(self.rows))
+        if network and sight and not due:
+            error = self._update(network, sight, rng)
+        else:
+            self._network = (self._refit_auto if self._auto else self._warm_up)(rows, block, rng)
+            error = self._network.reconstruction_error(rows.X[-100:], rng)
+        refitted = self._network is not network
+        return Step(predicted, refitted, self._drift.flagged(self.rows), error, self._unused(rows))
+
+    def _observe(self, rows: Rows, outputs: int, sight: Sight | None) -> None:
+        """Count the rows, and look in them for drift and other news."""
+        self.rows += len(rows)
+        schedule = self._schedule
+        if rows.y.ndim == 1:
+            schedule.count_runs(rows.y, outputs)
+        else:
+            largest = np.abs(rows.y).max(axis=0)
+            self._largest = np.maximum(largest, 0 if self._largest is None else self._largest)
+        if not sight:
+            return
+        errors = np.sqrt(np.einsum("ij,ij->i", sight.missed, sight.missed))
+        alarm = self._drift.add(errors, rows.numbers)
+        if not (self._auto and self._network and self._memory):
+            return
+        schedule.note(alarm)
+        if schedule.news_at is None and self.rows >= schedule.looked + NEWS_ROWS:
+            schedule.looked = self.rows
+            newest = self._memory.newest(max(NEWS_ROWS - len(rows), 0)) + rows[-NEWS_ROWS:]
+            if is_news(self._network.predictor.encoder, newest.X):
+                schedule.note(self.rows - NEWS_ROWS // 2)
+
+    def _update(self, network: Network, sight: Sight, rng: np.random.Generator) -> float | None:
+        half_life = self.config.half_life if isinstance(self.config.half_life, float) else None
+        pace = max(min(_RBM_ROWS / self.rows, 0.1), _RBM_FLOOR) if self._auto else 1.0
+        recurring = self._schedule.recurring(sight.rows.y) if network.forgetting else None
+        error = network.learn(sight, half_life, pace, recurring, rng)
+        if self._memory:
+            self._memory.add(sight.rows, rng)
+        return error
+
+    def _warm_up(self, new: Rows, block: Block, rng: np.random.Generator) -> Network:
+        """Refit a published algorithm. The last time is at `warmup_rows`."""
+        rows = self._memory.rows() + new if self._memory else new
+        end = min(self.config.warmup_rows, self.config.memory_rows)
+        done = self.rows >= end
+        self._schedule.grow_at = None if done else min(2 * self.rows, end)
+        self._memory = None if done else Memory.holding(rows, self.config.memory_rows, rng)
+        return warmup.refit(self.config, rows, block)
+
+    def _refit_auto(self, new: Rows, block: Block, rng: np.random.Generator) -> Network:
+        config, schedule, memory = self.config, self._schedule, self._memory
+        rows = memory.rows() + new if memory else new
+        copies = memory.copies(len(new)) if memory else np.ones(len(new))
+        if schedule.news_at is not None and schedule.has_news(self.rows):
+            newer = rows[rows.numbers >= max(schedule.news_at, self.rows - horizon.MOST_ROWS)]
+            mixed = newer.y.ndim == 2 or len(np.unique(newer.y[schedule.recurring(newer.y)])) > 1
+            may_forget = mixed and config.half_life == "auto"
+            if may_forget and horizon.misleads(rows, newer, config.scale, block.categorical, rng):
+                rows, copies, memory = newer, np.ones(len(newer)), None
+            schedule.answer(self.rows)
+            self._drift.restart()
+
+        if memory:
+            memory.add(new, rng)
+        else:
+            room = max(_MEMORY_CELLS // max(rows.X.shape[1], 1), 1)
+            memory = self._memory = Memory.holding(rows, min(config.memory_rows, room), rng)
+        schedule.refitted(self.rows, len(rows), memory.capacity)
+        earlier = self._network.forgetting if self._network else None
+        return refit.refit(config, rows, copies, block, earlier, rng)
+
+    def _unused(self, rows: Rows) -> tuple[int, ...]:
+        """The fields that vary, but that a published algorithm can no longer take in."""
+        if self._auto or self.warming_up or not self._network:
+            return ()
+        return tuple(np.flatnonzero(self._network.predictor.encoder.unused(rows.X).any(0)).tolist())

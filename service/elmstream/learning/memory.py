@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from elmstream.learning.block import Block
 from elmstream.learning.readout import padded
 from elmstream.state import Array, State, narrow
 
@@ -18,6 +19,13 @@ class Rows:
     y: Array
     weights: Array
     numbers: Array
+
+    @classmethod
+    def of(cls, block: Block, first: int) -> "Rows":
+        """The block's rows that have any weight, numbered from `first`."""
+        kept = slice(None) if block.weights.all() else block.weights > 0
+        y = block.y[kept]
+        return cls(block.X[kept], y, block.weights[kept], np.arange(first, first + len(y)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,6 +75,13 @@ class Memory:
         """A copy of what is held, oldest first."""
         return self.slots[np.argsort(self.slots.numbers[: len(self)], kind="stable")]
 
+    def copies(self, later: int) -> Array:
+        """How many of the stream's rows each of `rows()` stands for, then 1 for `later` more."""
+        copies, room = np.ones(len(self) + later), self.capacity - self._ring
+        if self.offered > self.capacity and room:
+            copies[:room] = (self.offered - self._ring) / room
+        return copies
+
     def newest(self, count: int) -> Rows:
         """A copy of the last `count` rows, or of as many as the ring has, oldest first."""
         count = min(count, self._ring, self.offered)
@@ -94,7 +109,7 @@ class Memory:
         return max(1, self.capacity // _RECENT_SHARE)
 
     def _push(self, rows: Rows, rng: np.random.Generator) -> None:
-        """Put at most a ringful of rows in the ring, and offer the reservoir those they displace."""
+        """Put up to a ringful of rows in the ring. The reservoir is offered those displaced."""
         ring, room = self._ring, self.capacity - self._ring
         turns = np.arange(self.offered, self.offered + len(rows))
         leaving = turns[turns >= ring] - ring

@@ -5,6 +5,7 @@ A and B, and A is factored anew. A small one takes Eq. 5 itself, as a low-rank c
 last factor, and its rows wait until enough have come to be worth a new one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,9 @@ from elmstream.state import Array, State
 _MOST_WAITING_ROWS = 128
 # Waiting rows don't age, so they may wait for only this share of a half-life.
 _STEPS_IN_HALF_LIFE = 32
+
+# Hears of the rows that join A and B: their HᵀH (upper triangle), their HᵀY and their number.
+Listener = Callable[[Array, Array, int], None]
 
 
 @dataclass
@@ -51,26 +55,25 @@ class Readout:
         self.B, self.beta, self.Y = (padded(M, outputs) for M in (self.B, self.beta, self.Y))
         return self
 
-    def has_room(self, rows: int, half_life: float | None) -> bool:
-        """Whether so many more rows may take `step`."""
+    def step(self, H: Array, Y: Array, half_life: float | None) -> bool:
+        """Learn a few rows by Eq. 5, at a cost of k² a row. False if they need `add` instead."""
         room = min(len(self.A) / 8, _MOST_WAITING_ROWS, (half_life or np.inf) / _STEPS_IN_HALF_LIFE)
-        return len(self.H) + rows <= room
-
-    def step(self, H: Array, Y: Array, half_life: float | None) -> None:
-        """Learn a few rows by Eq. 5, at a cost of k² a row."""
+        if len(self.H) + len(H) > room or len(H) > room / 2:
+            return False
         H = H.astype(np.float64)
         HP = lapack.solve(self.R, H) - (H @ self.U.T) @ self.U
         root = np.zeros((len(H), len(H)))
         if not lapack.cholesky(HP @ H.T, 1.0, root):  # rounding, under a tiny ridge
-            self.add(H, Y, half_life)
-            return self.solve()
+            return False
         U = lapack.whiten(root, HP.T).T
         self.beta = self.beta + U.T @ lapack.whiten(root, (Y - H @ self.beta).T).T
         self.H, self.Y = np.vstack([self.H, H]), np.vstack([self.Y, Y])
         self.U = np.ascontiguousarray(np.vstack([self.U, U]))
-        return None
+        return True
 
-    def add(self, H: Array, Y: Array, half_life: float | None) -> None:
+    def add(
+        self, H: Array, Y: Array, half_life: float | None, listener: Listener | None = None
+    ) -> None:
         """Add rows, and those that wait, to A and B. `solve` must follow."""
         if len(self.H):
             H, Y = np.vstack([self.H, H]), np.vstack([self.Y, Y])
@@ -81,17 +84,20 @@ class Readout:
             roots = np.sqrt(decay(np.arange(len(H))[::-1, None], half_life))
             H, Y, keep = H * roots, Y * roots, float(decay(len(H), half_life))
         H = H.astype(np.float64, copy=False)
-        lapack.add_gram(self.A, H, keep)
-        self.B = keep * self.B + (Y.T @ H).T
+        moment = (Y.T @ H).T
+        self.B = keep * self.B + moment
+        if listener is None:
+            lapack.add_gram(self.A, H, keep)
+        else:
+            lapack.add_gram(self.R, H, 0.0)  # R is free until `solve`
+            if keep < 1:
+                self.A *= keep
+            self.A += self.R
+            listener(self.R, moment, len(H))
 
     def solve(self) -> None:
-        self._factor()
+        factor(self.A, self.ridge, self.R)
         self.beta = np.ascontiguousarray(lapack.solve(self.R, self.B.T).T)
-
-    def leverage(self, H: Array) -> Array:
-        """Return h·P·hᵀ for each row, just after `solve`."""
-        whitened = lapack.whiten(self.R, H)
-        return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
 
     def P(self) -> Array:
         return np.asarray(lapack.inverse(self.R) - self.U.T @ self.U)
@@ -107,22 +113,22 @@ class Readout:
     @classmethod
     def from_state(cls, state: State) -> "Readout":
         readout = cls(**state | {"A": lapack.from_triangle(state["A"], len(state["B"]))})
-        readout._factor()
+        factor(readout.A, readout.ridge, readout.R)
         return readout
 
-    def _factor(self) -> None:
-        """Factor A + λI, with a larger λ only where rounding in A has swallowed this one."""
-        trace = float(self.A.trace())
-        if not np.isfinite(trace):
-            raise FloatingPointError("The readout's statistics are not finite.")
-        ridge = self.ridge
-        while not lapack.cholesky(self.A, ridge, self.R):
-            if ridge > 10 * trace:
-                raise FloatingPointError("The readout's statistics are not those of any rows.")
-            ridge = max(10 * ridge, 1e-15 * trace, 1e-300)
+
+def factor(A: Array, ridge: float, R: Array) -> None:
+    """Factor A + λI into R, with a larger λ only where rounding in A has swallowed this one."""
+    trace = float(A.trace())
+    if not np.isfinite(trace):
+        raise FloatingPointError("The readout's statistics are not finite.")
+    while not lapack.cholesky(A, ridge, R):
+        if ridge > 10 * trace:
+            raise FloatingPointError("The readout's statistics are not those of any rows.")
+        ridge = max(10 * ridge, 1e-15 * trace, 1e-300)
 
 
-def decay(age: Array | int, half_life: float) -> Array:
+def decay(age: Array | float, half_life: float) -> Array:
     """What a row of this age counts for. Negligible is zero, since subnormals are slow."""
     halvings = np.asarray(age) / half_life
     return np.where(halvings < 60, 0.5 ** np.minimum(halvings, 60), 0.0)

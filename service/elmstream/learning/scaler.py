@@ -84,6 +84,11 @@ class Scaler:
             Z *= self.stretch
         return _within(Z, _LIMITS[self.scale])
 
+    def far(self, X: Array) -> Array:
+        """Flag the values that lie over half the usual range outside it."""
+        reach = np.where(self.high > self.low, (self.high - self.low) / 2, np.inf)
+        return np.asarray((self.low - reach > X) | (self.high + reach < X))
+
 
 def _order_statistics(X: Array) -> tuple[Array, Array, Array]:
     """Each row's low, median and high values, but for a few at either end. 0 if it has none."""

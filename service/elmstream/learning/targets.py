@@ -8,33 +8,49 @@ from elmstream.errors import InvalidInput
 from elmstream.state import Array
 
 _ABSURD = 1e9
+_FENCE = 10
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Y = (y − centre) / spread for regression. For classes both are None, and Y is 0/1."""
+    """Y = (y − centre) / spread for regression. For classes both are None, and Y is 0/1.
+
+    With a `fence` (2×s), a value beyond it is learned as if it were on it.
+    """
 
     centre: Array | None = None
     spread: Array | None = None
+    fence: Array | None = None
 
     @classmethod
-    def fit(cls, y: Array, weights: Array, centred: bool) -> "Targets":
+    def fit(cls, y: Array, weights: Array, centred: bool, fenced: bool = False) -> "Targets":
         if y.ndim == 1:
             return cls()
+        fence = _fence(y) if fenced else None
+        y = y if fence is None else y.clip(*fence)
         shares = weights / weights.sum()
         centre = shares @ y if centred else np.zeros(y.shape[1])
         deviation = np.sqrt(shares @ (y - centre) ** 2)
         deviation = np.where(deviation > 1e-12 * np.abs(centre), deviation, np.abs(centre))
         # A power of two changes no digit of β. It keeps β within float32, and outputs comparable.
-        return cls(centre, np.ldexp(1.0, np.frexp(deviation)[1].clip(-60)))
+        return cls(centre, np.ldexp(1.0, np.frexp(deviation)[1].clip(-60)), fence)
 
     def encode(self, y: Array, outputs: int) -> Array:
         if self.centre is None:
             return (y[:, None] == np.arange(outputs)).astype(np.float64)
+        y = y if self.fence is None else y.clip(*self.fence)
         return np.asarray((y - self.centre) / self.spread)
 
     def decode(self, scores: Array) -> Array:
         return scores if self.centre is None else np.asarray(scores * self.spread + self.centre)
+
+
+def _fence(y: Array) -> Array:
+    """Far outside the range of all but a few values, so that only a wild one is touched."""
+    trim = min(1 + len(y) // 1_000, (len(y) - 1) // 2)
+    low, high = np.sort(y, axis=0)[[trim, -1 - trim]]
+    reach = np.where((high > low) & (len(y) >= 32), _FENCE * (high - low), np.inf)
+    return np.stack([low - reach, high + reach])
 
 
 def refuse_absurd(y: Array, weights: Array, largest: Array | None) -> None:

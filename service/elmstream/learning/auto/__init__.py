@@ -1,0 +1,1 @@
+"""What `auto` adds to the learner: it chooses its hidden layer, and when to refit or forget."""

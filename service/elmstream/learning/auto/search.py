@@ -1,0 +1,154 @@
+"""Choosing a hidden layer for the remembered rows: each idea stays only if the error falls."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elmstream.config import ModelConfig
+from elmstream.learning.auto import units
+from elmstream.learning.auto.descent import tuned
+from elmstream.learning.auto.trees import find_rules
+from elmstream.learning.layer import Layer
+from elmstream.learning.press import RidgeFit, fit_ridge
+from elmstream.state import Array
+
+RIDGES = np.logspace(-2.5, 3, 12)
+_SLOPE = 0.25
+_MOST_LINEAR_UNITS = 192
+_FITTED_ROWS = 3_072
+_TREE_ROWS = 8_192
+_JUDGE_ROWS = 1_536
+_REDRAWS = 2
+# The fewest rows that each idea is worth trying on.
+_ROWS_TO_REDRAW = 48
+_ROWS_FOR_RULES = 200
+_ROWS_TO_TUNE = 1_500
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`left_out` predicts the rows `judges`, whose labels made no rule and tuned no unit."""
+
+    layer: Layer
+    ridge: float
+    judges: Array
+    left_out: Array
+
+
+@dataclass(frozen=True)
+class _Trial:
+    layer: Layer
+    fit: RidgeFit
+
+
+def choose_layer(
+    config: ModelConfig, Z: Array, Y: Array, weights: Array, classes: bool, rng: np.random.Generator
+) -> Choice:
+    """Z is n×m scaled inputs and Y is n×s targets."""
+    n, m = Z.shape
+    search = _Search(config, Z, Y, weights, rng)
+    k = hidden_units(n, m) if config.hidden_units == "auto" else config.hidden_units
+    best = search.blind(k)
+    if m and n >= _ROWS_TO_REDRAW:
+        for _ in range(_REDRAWS):
+            best, before = search.redrawn(best), best
+            if best.fit.error > 0.99 * before.fit.error:
+                break
+    if m and n >= _ROWS_TO_TUNE:
+        best = search.with_tuned_units(best, classes)
+    if m and n >= _ROWS_FOR_RULES:
+        best = search.with_rules(best)
+    judges = search.judges if n >= _ROWS_FOR_RULES else search.fitted
+    ridge = best.fit.ridge * weights.mean() if config.ridge == "auto" else config.ridge
+    return Choice(best.layer, float(ridge), judges, best.fit.left_out[: len(judges)])
+
+
+def hidden_units(n: int, m: int) -> int:
+    """A few rows need few units, and make a small model."""
+    return min(384 if m <= 256 else 1_024, 64 if n < 32 else 128 if n < 128 else 8 * n // 128 * 16)
+
+
+def blind_layer(Z: Array, basis: Array, k: int, rng: np.random.Generator) -> Layer:
+    """The RBM's units, in the directions of `basis`, and ternary units. No label is used."""
+    m, moving = Z.shape[1], max(1, k // 8)
+    directions = [units.mixtures(basis, moving, rng), units.ternary(np.ones(m), k - moving, rng)]
+    W = units.place(np.hstack(directions), units.SMOOTH, Z, rng)
+    linear = np.sort(rng.permutation(m)[:_MOST_LINEAR_UNITS])
+    return Layer(W, linear, moving, slope=_SLOPE, constant=True)
+
+
+class _Search:
+    """Trials are fitted to the rows `fitted`, which start with `judges`.
+
+    Rules and tuned units can learn rows by heart, and leave-one-out would not notice. So they
+    are made from the `teachers` alone, and only the judges' errors count for them.
+    """
+
+    def __init__(
+        self, config: ModelConfig, Z: Array, Y: Array, weights: Array, rng: np.random.Generator
+    ) -> None:
+        order = rng.permutation(len(Z))
+        self.fitted = order[:_FITTED_ROWS]
+        self.judges, self._teachers = np.split(order, [min(len(Z) // 4, _JUDGE_ROWS)])
+        self._Z, self._Y, self._rng = Z, Y, rng
+        self._weights = np.maximum(weights / weights.mean(), 1e-12)
+        self._sample = Z[self.fitted]
+        self._ridges = RIDGES if config.ridge == "auto" else [config.ridge / weights.mean()]
+        self._relevance = np.ones(Z.shape[1])
+
+    def blind(self, k: int) -> _Trial:
+        """For wide inputs, also try every unit inside the RBM's subspace, away from the noise."""
+        Z, rng = self._sample, self._rng
+        basis = units.principal(Z)
+        best = self._try(blind_layer(Z, basis, k, rng))
+        if Z.shape[1] <= units.FEW_INPUTS or len(Z) < _ROWS_TO_REDRAW:
+            return best
+        W = units.place(units.mixtures(basis, k, rng), units.SMOOTH, Z, rng)
+        return _better(best, self._try(replace(best.layer, W=W, linear=best.layer.linear[:0])))
+
+    def redrawn(self, best: _Trial) -> _Trial:
+        """Draw units along the directions in which the best model's scores change."""
+        Z, rng, layer = self._sample, self._rng, best.layer
+        G = units.gradients(layer, best.fit.beta, Z, rng)
+        self._relevance = np.mean(np.square(G), axis=1, dtype=np.float64) + 1e-30
+        free = layer.W.shape[1] - layer.moving
+        sharp = free // 3
+        W = np.hstack(
+            [
+                layer.W[:, : layer.moving],
+                units.place(units.mixtures(G, free - sharp, rng), units.SMOOTH, Z, rng),
+                units.place(units.ternary(self._relevance, sharp, rng), units.SHARP, Z, rng),
+            ]
+        )
+        linear = np.sort(np.argsort(-self._relevance, kind="stable")[:_MOST_LINEAR_UNITS])
+        return _better(best, self._try(replace(layer, W=W, linear=linear)))
+
+    def with_tuned_units(self, best: _Trial, classes: bool) -> _Trial:
+        W, rows = best.layer.W.copy(), self._teachers
+        some = np.arange(best.layer.moving, W.shape[1], 2)
+        if not len(some):
+            return best
+        Z, Y, weights = self._Z[rows], self._Y[rows], self._weights[rows]
+        W[:, some] = tuned(W.take(some, axis=1), Z, Y, weights, classes, self._rng)
+        return self._judged(best, self._try(replace(best.layer, W=W)))
+
+    def with_rules(self, best: _Trial) -> _Trial:
+        rows = self._teachers[:_TREE_ROWS]
+        weights = self._weights[rows] / self._weights[rows].mean()
+        count = min(best.layer.W.shape[1] // 3, 128, len(rows) // 8)
+        rules = find_rules(self._Z[rows], self._Y[rows], weights, self._relevance, count, self._rng)
+        return self._judged(best, self._try(replace(best.layer, rules=rules))) if rules else best
+
+    def _try(self, layer: Layer) -> _Trial:
+        Y, weights = self._Y[self.fitted], self._weights[self.fitted]
+        return _Trial(layer, fit_ridge(layer(self._sample), Y, weights, self._ridges))
+
+    def _judged(self, best: _Trial, other: _Trial) -> _Trial:
+        Y, weights = self._Y[self.judges], self._weights[self.judges]
+        before, after = (((t.fit.left_out[: len(Y)] - Y) ** 2).sum(axis=1) for t in (best, other))
+        gains = weights * (before - after)
+        return other if gains.mean() > 0.5 * gains.std() / np.sqrt(len(gains)) else best
+
+
+def _better(best: _Trial, other: _Trial) -> _Trial:
+    return other if other.fit.error < best.fit.error else best
