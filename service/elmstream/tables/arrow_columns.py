@@ -37,6 +37,8 @@ def text_cells(name: str, array: Any, notation: Notation = TYPED) -> Cells:
 def arrow_cells(name: str, array: Any) -> Cells:
     """Return a column of any type as JSON values. Times and decimals become exact text."""
     kind, types = array.type, pa.types
+    if kind == pa.uuid():
+        return Cells.of(name, [value and str(value) for value in array.to_pylist()])
     if isinstance(kind, pa.BaseExtensionType):
         return arrow_cells(name, array.storage)
     if types.is_dictionary(kind):
@@ -46,7 +48,7 @@ def arrow_cells(name: str, array: Any) -> Cells:
         ends = _values(array.run_ends.cast(pa.int64()), np.int64)
         rows = np.arange(len(array)) + array.offset
         return _used(runs, runs.index[np.searchsorted(ends, rows, side="right")])
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_integer(kind):
+    if kind in (pa.string(), pa.large_string(), pa.bool_()) or types.is_integer(kind):
         return text_cells(name, array)
     if types.is_floating(kind):
         return number_cells(name, floats(array.cast(pa.float64())))
@@ -55,8 +57,9 @@ def arrow_cells(name: str, array: Any) -> Cells:
     if types.is_duration(kind):
         ticks = floats(array.view(pa.int64()).cast(pa.float64(), safe=False))
         return number_cells(name, ticks / _PER_SECOND[kind.unit])
-    if types.is_boolean(kind):
-        return text_cells(name, array)
+    if types.is_time(kind):
+        times = array.cast(pa.time64("us"), safe=False).to_pylist()
+        return Cells.of(name, [time and time.isoformat() for time in times])
     if types.is_null(kind):
         return Cells(name, [None], np.zeros(len(array), np.intp), TYPED)
     if _is_number_list(kind):

@@ -70,7 +70,9 @@ class Cells:
     def refuse(self, place: int, code: str, problem: str) -> InvalidInput:
         """Make the error for `values[place]`, naming the first row that holds it."""
         row = int(np.argmax(self.index == place))
-        detail = f"Row {row}, column {quote(self.name)}: {quote(self.values[place])} {problem}"
+        value = self.values[place]
+        shown = "an empty cell" if value is None and self.untyped else quote(value)
+        detail = f"Row {row}, column {quote(self.name)}: {shown} {problem}"
         return InvalidInput(code, detail, row, self.name)
 
     def scalar(self, place: int) -> Cell:

@@ -27,7 +27,7 @@ DELIMITERS = {
     "space": " ",
 }
 
-# In a tie the comma loses: it is the one that also turns up in numbers and titles.
+# In a full tie the comma loses: it is the one that also turns up in numbers and titles.
 _USUAL = (b"\t", b";", b"|", b",")
 _SEP_LINE = re.compile(rb'"?sep=([\t;|,:^~ ])"?[\t;,]*(\r\n?|\n)', re.I)
 _LINE = re.compile(rb"([^\r\n]*)[\r\n]*")
@@ -56,8 +56,10 @@ class _Record:
     def texts(self) -> tuple[str, ...]:
         return tuple(trim(cell.decode(errors="replace")) for cell in self.cells)
 
-    def has_values(self) -> bool:
-        return any(read_numeral(text) or read_timestamp(text) for text in self.texts())
+    def value_share(self) -> float:
+        """Return the share of the cells that hold a number or a time."""
+        values = [text for text in self.texts() if read_numeral(text) or read_timestamp(text)]
+        return len(values) / len(self.cells)
 
 
 def find_dialect(
@@ -104,9 +106,9 @@ def is_blank(line: bytes, delimiter: str) -> bool:
 
 def _find_delimiter(data: bytes) -> tuple[str, list[_Record]]:
     samples = {d: _sample(data, 0, d) for d in _USUAL if d == b"," or d in data}
-    best = max(samples, key=lambda d: _fit(samples[d]))
-    if not _fit(samples[best]):
-        best = b","
+    fits = {d: _fit(records) for d, records in samples.items()}
+    tied = [d for d in fits if fits[d] == max(fits.values())] if any(fits.values()) else [b","]
+    best = tied[0] if len(tied) == 1 else max(tied, key=lambda d: samples[d][-1].value_share())
     return best.decode(), samples[best]
 
 
@@ -128,10 +130,10 @@ def _find_header(records: list[_Record]) -> int:
     full = max(record.filled for record in records if len(record.cells) == usual)
     # The header of a saved index is empty, and counts as filled.
     place = next(i for i, r in enumerate(records) if r.filled + (not r.cells[0].strip()) >= full)
-    if place and records[place].has_values():
+    if place and records[place].value_share():
         # That is a data row, unless its names are numbers. Ragged rows must not hide the header.
         above = records[place - 1]
-        names = [i for i in range(place) if records[i].filled > 1 and not records[i].has_values()]
+        names = [i for i in range(place) if records[i].filled > 1 and not records[i].value_share()]
         if names and 2 * records[names[-1]].filled > full:
             return names[-1]
         if above.filled == 1 and full == 2 and len(above.cells) == 1 and place == 1:

@@ -11,7 +11,7 @@ from elmstream.state import Array
 from elmstream.tables.cells import CODE_BITS, PADDED, TRUTHS, Cells, is_gap_word
 from elmstream.tables.column import Column
 from elmstream.tables.fields import is_gap
-from elmstream.tables.numerals import read_numeral
+from elmstream.tables.numerals import read_numeral, share_a_unit
 from elmstream.tables.table import Table
 from elmstream.tables.timestamps import read_timestamp
 from elmstream.tables.wording import declaration, quote
@@ -26,10 +26,6 @@ _ID_ROWS = 500
 _ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]")
 _NAMED_ID_ROWS = 20
 
-_AMOUNT = re.compile(
-    r"[-+(]?(?P<before>[$€£¥₹] ?|[A-Z]{3} )?[-+]?\d[\d.,]{0,30}"
-    r"(?P<after> ?[%$€£¥₹°℃][CF]?| [^\W\d_][\w/.²³]{0,7}|[kcm]?[gm]|m?s|[-)])?"
-)
 _LOCAL_DATE = re.compile(
     r"(\d{1,2}([/.-])\d{1,2}\2\d\d(\d\d)?|\d{4}([/.-])\d{1,2}\4\d{1,2}"
     r"|\d{1,2}[ -][^\W\d]{3,9}\.?[ -]\d\d(\d\d)?|[^\W\d]{3,9}\.? \d{1,2},? \d{4})([ T,].{1,24})?"
@@ -160,8 +156,7 @@ def _doubts(cells: Cells, words: _Kind) -> list[Notice]:
             "For calendar features, write them in ISO 8601, as 2024-01-31, in a new model."
         )
         return [Notice("dates_as_categories", detail, name)]
-    units = {m and (m["before"], m["after"]) for m in map(_AMOUNT.fullmatch, texts)}
-    if None in units or len(units) > 2 or (None, None) in units:
+    if not share_a_unit(texts):
         return []
     fix = f"Write bare numbers, or PUT the config {declaration(name, 'category')}."
     if len(words.values) > _FEW:

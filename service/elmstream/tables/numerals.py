@@ -1,12 +1,17 @@
 """Internal. Numbers written as text: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.I)
 _COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.ASCII | re.I)
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\2\d{3})*)(?:([.,])(\d+))?", re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_AMOUNT = re.compile(
+    r"[-+(]?(?P<before>[$€£¥₹] ?|[A-Z]{3} )?[-+]?\d[\d.,]{0,30}"
+    r"(?P<after> ?[%$€£¥₹°℃][CF]?| [^\W\d_][\w/.²³]{0,7}|[kcm]?[gm]|m?s|[-)])?"
+)
 _OTHER_MARK = {".": ",", ",": "."}
 
 # Full-width digits, the typographic minus, and the spaces and apostrophe that group thousands.
@@ -77,6 +82,12 @@ def settle(numeral: Numeral, shown: str | None, notation: Notation) -> float | N
     if mark is None:
         return None
     return numeral.value if mark == numeral.mark else numeral.whole
+
+
+def share_a_unit(texts: Iterable[str]) -> bool:
+    """Whether these are all amounts of one thing, such as $12 or 7.5 kg."""
+    units = {match and (match["before"], match["after"]) for match in map(_AMOUNT.fullmatch, texts)}
+    return 0 < len(units) <= 2 and None not in units and (None, None) not in units
 
 
 def proof_of(mark: str) -> str:

@@ -112,6 +112,8 @@ def _vector(name: str, values: Any) -> Any:
     if len(getattr(values, "shape", "1")) == 1 and not _is_numeric(values):
         return _cells(name, values).by_row() if hasattr(values, "__len__") else _cell(values)
     array = _unmasked(values)
+    if array.shape[1:] == (1,):
+        array = array[:, 0]
     return array if array.dtype.kind in _NUMERIC and array.ndim in (1, 2) else _cell(array)
 
 

@@ -87,9 +87,11 @@ class Body:
         return self.table.rows
 
     def locate(self, error: InvalidInput) -> InvalidInput:
-        """Count the empty rows that were left out above an error's row."""
-        if error.row is None or not self.empty_rows:
+        """Put an error about a row of a CSV in the sender's terms."""
+        if error.row is None or self.table.notation.delimiter is None or self.y is not None:
             return error
+        if error.row == 0 and self.rows > 1 and np.isnan(self.table.numbers[0]).all():
+            error.detail += " If that row holds units or a second header, remove it."
         row = error.row
         for empty in self.empty_rows:
             row += empty <= row

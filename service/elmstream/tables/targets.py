@@ -1,6 +1,7 @@
 """Internal. What a model predicts: its task, and its classes or outputs."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, loose, natural, trim
 from elmstream.tables.fields import Marks, read_numbers
-from elmstream.tables.numerals import read_numeral, settle
+from elmstream.tables.numerals import read_numeral, settle, share_a_unit
 from elmstream.tables.table import at_row, past_limit
 from elmstream.tables.wording import listing, quote
 
@@ -218,6 +219,18 @@ def _flatten(cells: Cells, limits: Limits) -> tuple[Cells, int]:
     return Cells.of(cells.name, list(chain.from_iterable(rows)), cells.notation), width
 
 
+def _doubt_amounts(cells: Cells, words: list[int]) -> list[Notice]:
+    """Prices such as $12.50 are text, and would become a class each."""
+    texts = [str(cells.scalar(place)) for place in words]
+    if not share_a_unit(texts):
+        return []
+    fix = "For a regression write bare numbers; if these are classes, add ?task=classification."
+    if len(texts) > len(_LIKELY_CLASSES) or any(re.search(r"\d[.,]\d", text) for text in texts):
+        raise cells.refuse(words[0], "ambiguous_task", f"is a number with a unit. {fix}")
+    detail = f"Targets such as {quote(texts[0])} have a unit, so each is learned as a class. {fix}"
+    return [Notice("numbers_as_classes", detail, cells.name)]
+
+
 def _guess(cells: Cells) -> tuple[Task, list[Notice]]:
     numbers: dict[int, Cell] = {}
     words: list[int] = []
@@ -231,7 +244,7 @@ def _guess(cells: Cells) -> tuple[Task, list[Notice]]:
             words.append(place)
     counts = cells.counts()
     if sum(counts[place] for place in words) > sum(counts[place] for place in numbers):
-        return "classification", []
+        return "classification", _doubt_amounts(cells, words)
     fractions = [place for place, value in numbers.items() if value % 1]
     if any(cells.untyped or not isinstance(cells.values[place], str) for place in fractions):
         return "regression", []

@@ -1,0 +1,55 @@
+import io
+from contextlib import suppress
+
+import numpy as np
+from hypothesis import given
+
+from elmstream.errors import ElmstreamError
+from elmstream.state import pack, unpack
+from elmstream.tables.body import CSV, from_records, row_ids, to_records
+from elmstream.tables.file_blocks import csv_blocks
+from elmstream.tables.schema import Roles, Schema
+from tests.tables.reading import Stream, assert_same, in_every_format, learn, read
+from tests.tables.strategies import bodies, roles, seeded, tables
+
+
+@seeded(80)
+@given(tables())
+def test_formats_agree(table):
+    first, *others = (learn(*body) for body in in_every_format(table))
+    for block in others:
+        assert_same(block, first)
+        assert block.schema.names == first.schema.names
+
+
+@seeded(40)
+@given(tables())
+def test_a_row_reads_alone_as_it_did_in_its_block(table):
+    stream = Stream()
+    X = stream.learn(*in_every_format(table)[0]).X
+    for body in in_every_format({name: cells[-1:] for name, cells in table.items()}):
+        np.testing.assert_array_equal(stream.inputs(*body), X[-1:])
+
+
+@seeded(250)
+@given(bodies(), roles())
+def test_any_body_is_refused_or_gives_sound_arrays(body, roles):
+    started = Stream()
+    started.learn("a,b,y\n1,x,0\n")
+    for stream in (Stream(), started):
+        with suppress(ElmstreamError):
+            block = stream.learn(*body, **roles)
+            assert block.X.shape == (len(block.y), len(block.schema.categorical))
+            assert not np.isinf(block.X).any()
+            assert np.isfinite(block.y).all()
+            assert (block.weights >= 0).all()
+            assert Schema.from_state(unpack(pack(block.schema.to_state()))) == block.schema
+        with suppress(ElmstreamError):
+            stream.inputs(*body, **roles)
+            row_ids(read(*body), Roles(**roles))
+        with suppress(ElmstreamError):
+            records = to_records(read(*body), Roles(**roles))
+            stream.learn(from_records(records, [0] * len(records), None))
+    if body[1] == CSV:
+        with suppress(ElmstreamError):
+            list(csv_blocks(io.BytesIO(body[0]), 2, warn=print))
