@@ -96,8 +96,7 @@ def test_a_hundred_thousand_distinct_values_warn_of_an_id_and_leave_the_state_bo
         warnings = ok(post(model, "/blocks", f"user,day,y\n{rows}"))["warnings"]
         assert [(w["code"], w["column"]) for w in warnings] == [("looks_like_id", "user")]
         sizes.append(len(model.get("/snapshot").content))
-    print(sizes)
-    assert sizes[-1] < 1.2 * sizes[0]
+    assert sizes[-1] < 1.01 * sizes[1]
 
 
 def test_an_unknown_column_can_be_added_keeping_what_was_learned(model):

@@ -1,25 +1,22 @@
 """Internal. Rows held in Python, as the Arrow table that a client sends."""
 
-import sys
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.arrow_reader import RECORDS, WEIGHTS_COLUMN, Y_COLUMN
 from elmstream.tables.cells import Cells, as_text
 from elmstream.tables.python_reader import from_python
+from elmstream.tables.table import NO_LIMITS
 
-# The table is cut into blocks afterwards, and the service holds each to its own limits.
-_NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 _EXACT_BELOW = 2**53
 
 
 def to_arrow(X: Any, y: Any = None, weights: Any = None) -> Any:
     """Return a table that the service reads as `from_python` reads the arguments."""
-    body = from_python(X, y, weights, _NO_LIMITS)
+    body = from_python(X, y, weights, NO_LIMITS)
     table = body.table
     names = list(table.names or [""] * table.width)
     arrays = []

@@ -1,5 +1,6 @@
 """Internal. The one shape that every format is read into."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from elmstream.tables.wording import quote
 
 LONGEST_NAME = 1_000
 DEFAULT_LIMITS = Limits()
+# For rows that are already in the caller's own memory.
+NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 
 
 @dataclass(slots=True)
