@@ -1,7 +1,7 @@
 // What the service said to the form.
 
 import { $, bar, clipped, html, render } from "./dom.js";
-import { percent, predicted, whole } from "./format.js";
+import { percent, whole, within } from "./format.js";
 
 const LIKELIEST = 5;
 
@@ -33,11 +33,25 @@ function likeliest({ predictions: [prediction], probabilities: [shares], classes
 }
 
 function values({ predictions: [prediction], intervals: [interval] }) {
-  const range = (ends) => `90% interval: ${ends.map(predicted).join(" to ")}`;
+  const rounded = (value, [low, high]) => within(high - low, value);
+  const range = (ends) => `90% interval: ${ends.map((end) => rounded(end, ends)).join(" to ")}`;
   if (!Array.isArray(prediction)) {
-    return [html("p", { class: "value" }, predicted(prediction)), html("p", {}, range(interval))];
+    return [
+      html("p", { class: "value" }, rounded(prediction, interval)),
+      html("p", {}, range(interval)),
+    ];
   }
   const output = (value, i) =>
-    html("li", {}, html("strong", {}, predicted(value)), " ", html("small", {}, range(interval[i])));
-  return html("ol", { class: "scroll", tabindex: 0, "aria-label": "Outputs" }, prediction.map(output));
+    html(
+      "li",
+      {},
+      html("strong", {}, rounded(value, interval[i])),
+      " ",
+      html("small", {}, range(interval[i])),
+    );
+  return html(
+    "ol",
+    { class: "scroll", tabindex: 0, "aria-label": "Outputs" },
+    prediction.map(output),
+  );
 }

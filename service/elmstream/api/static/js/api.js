@@ -10,6 +10,10 @@ export class Problem extends Error {
     super(detail);
     Object.assign(this, { status, code, column });
   }
+
+  get fromRedis() {
+    return Boolean(this.code?.startsWith("redis_"));
+  }
 }
 
 let token = storage((tab) => tab.getItem(serviceUrl));
@@ -23,7 +27,7 @@ export function setToken(value) {
 
 export async function models() {
   const found = [];
-  for (let cursor = ""; cursor !== null; ) {
+  for (let cursor = ""; cursor !== null;) {
     const page = await call(`models?limit=1000${cursor && `&cursor=${cursor}`}`);
     found.push(...page.models);
     cursor = page.next;
@@ -39,7 +43,8 @@ export const predict = (name, query, rows) => call(`models/${name}/predict${quer
 async function call(path, body) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   // A header holds bytes, and the service compares the token's UTF-8.
-  if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+  if (token)
+    headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   let response, text;
   try {
     response = await fetch(`${serviceUrl}/${path}`, {

@@ -12,7 +12,11 @@ const list = new Shortlist($("#columns"), $("#column-list"), {
       {},
       html("th", { scope: "row" }, clipped(name)),
       html("td", { class: "type" }, type ?? "empty so far"),
-      html("td", {}, share == null ? "–" : html("div", { class: "share" }, bar(length), percent(share))),
+      html(
+        "td",
+        {},
+        share == null ? "–" : html("div", { class: "share" }, bar(length), percent(share)),
+      ),
     ),
 });
 
@@ -25,7 +29,12 @@ export function showColumns({ columns, relevance }) {
   render($("#column-count"), whole(columns.length));
   list.show(
     columns
-      .map(({ name, type }) => ({ name, type, share: shares.get(name), length: shares.get(name) / most }))
+      .map(({ name, type }) => ({
+        name,
+        type,
+        share: shares.get(name),
+        length: shares.get(name) / most,
+      }))
       .sort((a, b) => (b.share ?? -1) - (a.share ?? -1)),
   );
 }

@@ -8,7 +8,7 @@ const FIRST_BLOCK = `{"target": "churn", "records": [
     {"age": 52, "plan": "family", "churn": false}]}`;
 
 export function showWelcome() {
-  render($("#first-block"), curl("churn/blocks", "application/json", `-d '${FIRST_BLOCK}'`));
+  render($("#first-block"), curl("example/blocks", "application/json", `-d '${FIRST_BLOCK}'`));
   render($("#demo"), command(`elmstream demo --url ${quoted(serviceUrl)}`));
 }
 

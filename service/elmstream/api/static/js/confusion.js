@@ -33,7 +33,9 @@ export function showConfusion(latest) {
   const missed = ({ support, recall }) => support * (1 - recall);
   render(
     $("#confusion-title"),
-    confusion_matrix ? "Confusion matrix" : ["Classes ", html("small", {}, "most rows missed first")],
+    confusion_matrix
+      ? "Confusion matrix"
+      : ["Classes ", html("small", {}, "most rows missed first")],
   );
   $("#matrix").hidden = !confusion_matrix;
   render($("#matrix"), confusion_matrix && matrix(per_class, confusion_matrix));
@@ -42,14 +44,22 @@ export function showConfusion(latest) {
 
 function matrix(classes, rows) {
   const dense = classes.length > ROOMY;
-  const long = classes.length > 3 && classes.some((each) => String(each.class).length > (dense ? 1 : 4));
-  const heading = (scope, each) => html("th", { scope }, clipped(each.class));
+  const long =
+    classes.length > 3 && classes.some((each) => String(each.class).length > (dense ? 1 : 4));
+  const heading = (scope, each) =>
+    html(
+      "th",
+      { scope, title: each.class, "aria-label": each.class },
+      html("bdi", {}, abridged(each.class)),
+    );
   const cell = (rows, i, j) =>
     html(
       "td",
       {
         class: i === j ? "hit" : "miss",
-        "data-shade": rows ? Math.ceil(SHADES * Math.sqrt(Math.min(1, rows / classes[i].support))) : 0,
+        "data-shade": rows
+          ? Math.ceil(SHADES * Math.sqrt(Math.min(1, rows / classes[i].support)))
+          : 0,
         title: `${classes[i].class}, predicted as ${classes[j].class}: ${count(rows)}`,
       },
       count(rows),
@@ -58,12 +68,36 @@ function matrix(classes, rows) {
     "table",
     { class: `matrix${dense ? " dense" : ""}${long ? " upright" : ""}` },
     html("caption", {}, "actual ↓  predicted →"),
-    html("thead", {}, html("tr", {}, html("td", {}), classes.map((each) => heading("col", each)))),
+    html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        html("td", {}),
+        classes.map((each) => heading("col", each)),
+      ),
+    ),
     html(
       "tbody",
       {},
-      rows.map((row, i) => html("tr", {}, heading("row", classes[i]), row.map((n, j) => cell(n, i, j)))),
+      rows.map((row, i) =>
+        html(
+          "tr",
+          {},
+          heading("row", classes[i]),
+          row.map((n, j) => cell(n, i, j)),
+        ),
+      ),
     ),
+  );
+}
+
+/** Keeps both ends, since either may be what tells one class from the next. */
+function abridged(label) {
+  const letters = [...String(label)];
+  return (letters.length > 13 ? [...letters.slice(0, 6), "…", ...letters.slice(-6)] : letters).join(
+    "",
   );
 }
 

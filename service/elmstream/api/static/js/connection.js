@@ -14,12 +14,13 @@ export function showLive() {
   $("#api-link").hidden = hasToken();
 }
 
-export function showOutage(error) {
-  const redis = error.code?.startsWith("redis_");
-  showState("down", redis ? "Redis unavailable" : "Disconnected", [
-    html("strong", {}, redis ? "The service is up, but can't use Redis. " : `${error.message} `),
-    lastLive ? `This is how things stood at ${moment(lastLive)}. ` : "",
-    "Trying again.",
+export function showOutage({ fromRedis, message }) {
+  // The advice to resend is for whoever posts blocks.
+  const cause = message.replace(/ Send the request again.*/, "");
+  showState("down", fromRedis ? "Redis unavailable" : "Disconnected", [
+    html("strong", {}, fromRedis && "The service is up, but can't use Redis. ", cause),
+    lastLive && ` This is how things stood at ${moment(lastLive)}.`,
+    " Trying again.",
   ]);
 }
 
@@ -40,7 +41,10 @@ export async function showSignIn() {
 export function showRisks(warnings) {
   $("#risks").hidden = !warnings.length;
   render($("#risks summary"), `${counted(warnings.length, "warning")} about Redis`);
-  render($("#risks ul"), warnings.map((warning) => html("li", {}, warning.detail)));
+  render(
+    $("#risks ul"),
+    warnings.map((warning) => html("li", {}, warning.detail)),
+  );
 }
 
 function showState(state, label, explanation) {

@@ -34,6 +34,10 @@ function figure(title, value, notes) {
     { class: "card" },
     html("dt", {}, title),
     html("dd", { class: "value" }, value),
-    html("dd", { class: "notes" }, notes.filter(Boolean).map((note) => html("span", {}, note))),
+    html(
+      "dd",
+      { class: "notes" },
+      notes.filter(Boolean).map((note) => html("span", {}, note)),
+    ),
   );
 }

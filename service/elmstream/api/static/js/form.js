@@ -86,7 +86,9 @@ function pastedRecord(event) {
   }
 }
 
-$("#fields").addEventListener("input", ({ target }) => typed.set(target.dataset.column, target.value));
+$("#fields").addEventListener("input", ({ target }) =>
+  typed.set(target.dataset.column, target.value),
+);
 $("#fields").addEventListener("paste", (event) => {
   const record = pastedRecord(event);
   if (!record) return;

@@ -7,7 +7,6 @@ function formatter(options) {
 
 const significant = formatter({ maximumSignificantDigits: 4 });
 const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 3 });
-const precise = formatter({ maximumSignificantDigits: 7 });
 const percents = [1, 2].map((digits) =>
   formatter({ style: "percent", minimumFractionDigits: digits, maximumFractionDigits: digits }),
 );
@@ -18,18 +17,20 @@ export const short = formatter({ notation: "compact", maximumSignificantDigits: 
 export const decimal = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
 export const roundPercent = formatter({ style: "percent", maximumFractionDigits: 3 });
 
-/** With a rare class, what matters happens between 99% and 100%. */
-export const percent = (share) => percents[share > 0.99 && share < 1 ? 1 : 0](share);
+/** With a rare class, what matters happens in the first or the last 1%. */
+export const percent = (share) =>
+  percents[share % 1 && (share < 0.01 || share > 0.99) ? 1 : 0](share);
 
 export function number(value) {
   if (extreme(value)) return scientific(value).toLowerCase();
   return Math.abs(value) >= 1e4 ? whole(value) : significant(value);
 }
 
-/** A prediction may be a large offset plus a little, and the little must show. */
-export function predicted(value) {
-  if (extreme(value)) return scientific(value).toLowerCase();
-  return Math.abs(value) >= 1e7 ? whole(value) : (Math.abs(value) < 10 ? number : precise)(value);
+/** Shows as many digits as mean something for a value that is only known to within `spread`. */
+export function within(spread, value) {
+  if (!spread || extreme(spread)) return number(value);
+  const digits = Math.max(0, 2 - Math.floor(Math.log10(spread)));
+  return formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits })(value);
 }
 
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;

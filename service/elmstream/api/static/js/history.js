@@ -60,16 +60,22 @@ function draw() {
   const { x, y, draw } = plot(chart.clientWidth, { low, high, title, format, leastStep: 1 }, up);
   across = (point) => x(along(point));
   const height = (value) => Math.max(y(value), 0);
-  const line = (value) => scored.map((point) => `${across(point)},${height(value(point))}`).join(" ");
+  const line = (value) =>
+    scored.map((point) => `${across(point)},${height(value(point))}`).join(" ");
   const cursor = points.find((point) => point.version >= (held ?? Infinity)) ?? points.at(-1);
   const dot = (kind, value) =>
-    value != null && svg("circle", { class: `dot ${kind}`, cx: across(cursor), cy: height(value), r: 4 });
+    value != null &&
+    svg("circle", { class: `dot ${kind}`, cx: across(cursor), cy: height(value), r: 4 });
   const happened = EVENTS.map((event) => [event, points.filter((point) => point[event])]);
   render(
     chart,
     draw(
       `${measure.title} went from ${measure.format(own(scored[0]))} to ${measure.format(own(scored.at(-1)))}`,
-      svg("g", {}, happened.map(([event, at]) => at.map((point) => mark(event, across(point))))),
+      svg(
+        "g",
+        {},
+        happened.map(([event, at]) => at.map((point) => mark(event, across(point)))),
+      ),
       svg("polyline", { class: "line baseline", points: line(naive) }),
       svg("polyline", { class: "line own", points: line(own) }),
       dot("baseline", naive(cursor)),
@@ -83,7 +89,8 @@ function draw() {
 
 /** Refits are routine, so they get a notch on the axis. The other events get a flag. */
 function mark(event, x) {
-  const d = event === "refit" ? `M${x},${BOTTOM - 7}l4,7h-8z` : `M${x},${BOTTOM}V${TOP - 4}l-4,-7h8l-4,7`;
+  const d =
+    event === "refit" ? `M${x},${BOTTOM - 7}l4,7h-8z` : `M${x},${BOTTOM}V${TOP - 4}l-4,-7h8l-4,7`;
   return svg("path", { class: `mark ${event}`, d });
 }
 
@@ -93,7 +100,10 @@ function showLegend(events) {
     ["baseline", `baseline (${measure.baseline})`],
     ...events.map((event) => [event, event]),
   ];
-  render($("#legend"), keys.map(([kind, text]) => html("li", { class: kind }, text)));
+  render(
+    $("#legend"),
+    keys.map(([kind, text]) => html("li", { class: kind }, text)),
+  );
 }
 
 function showReading(point) {
@@ -134,7 +144,14 @@ chart.addEventListener("pointermove", (event) => {
   hold(points.toSorted((a, b) => distance(a) - distance(b))[0]);
 });
 chart.addEventListener("keydown", (event) => {
-  const steps = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Home: -Infinity, End: Infinity };
+  const steps = {
+    ArrowLeft: -1,
+    ArrowDown: -1,
+    ArrowRight: 1,
+    ArrowUp: 1,
+    Home: -Infinity,
+    End: Infinity,
+  };
   if (!(event.key in steps) || event.altKey || event.metaKey) return;
   event.preventDefault();
   const place = points.findLastIndex((point) => point.version <= (held ?? Infinity));

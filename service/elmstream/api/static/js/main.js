@@ -56,7 +56,7 @@ async function refreshModel(name) {
     showScreen("model", name);
     showModel(summary, shown.points);
   } catch (error) {
-    if (!error.code || ![404, 409].includes(error.status)) throw error;
+    if (!error.code || error.fromRedis || error.status === 401) throw error;
     if (name === chosen()) showMissing(name, error);
   }
 }
@@ -68,7 +68,13 @@ function showMissing(name, error) {
   render(
     $("#missing"),
     html("h1", {}, gone ? `There is no model named ${name}` : `${name} can't be read`),
-    html("p", {}, gone ? "It was deleted, or is yet to be created. It will show here if it is." : error.message),
+    html(
+      "p",
+      {},
+      gone
+        ? "It was deleted, or is yet to be created. This page keeps looking for it."
+        : error.message,
+    ),
     html("p", {}, html("a", { href: "#" }, "Back to the start")),
   );
   showScreen("missing", name);

@@ -22,10 +22,21 @@ const list = new Shortlist($("#models"), $("#model-list"), {
 });
 
 export function showModels(models, chosen) {
+  const moved = chosen !== current;
   current = chosen;
   $("#models").hidden = !models.length;
   render($("#model-count"), whole(models.length));
   list.show(models);
+  if (moved) reveal($("#model-list [aria-current]"));
+}
+
+/** Scrolls the list only. `scrollIntoView` would also move the page, and where Tab starts from. */
+function reveal(link) {
+  if (!link) return;
+  const [inner, outer] = [link, $("#model-list")].map((element) => element.getBoundingClientRect());
+  const past = (start, end) =>
+    Math.min(0, inner[start] - outer[start]) + Math.max(0, inner[end] - outer[end]);
+  $("#model-list").scrollBy(past("left", "right"), past("top", "bottom"));
 }
 
 const rows = (count) => (count === 1 ? "1 row" : `${count ? short(count) : "no"} rows`);

@@ -36,7 +36,10 @@ export function showModel(summary, points) {
   showForm(summary);
 }
 
-function showHeading({ model, task, target, config, version, quality, warming_up, rows_seen }, last) {
+function showHeading(
+  { model, task, target, config, version, quality, warming_up, rows_seen },
+  last,
+) {
   const facts = [
     task && [task, target != null && [" of ", clipped(target)]],
     `algorithm ${config.algorithm}`,
@@ -48,7 +51,11 @@ function showHeading({ model, task, target, config, version, quality, warming_up
     html("h1", {}, model),
     quality.drift && html("span", { class: "badge drift" }, "drift detected"),
     warming_up && rows_seen > 0 && html("span", { class: "badge" }, "warming up"),
-    html("ul", { "data-key": "facts" }, facts.filter(Boolean).map((fact) => html("li", {}, fact))),
+    html(
+      "ul",
+      { "data-key": "facts" },
+      facts.filter(Boolean).map((fact) => html("li", {}, fact)),
+    ),
   );
 }
 
@@ -66,6 +73,8 @@ function showState({ hidden_units, ridge, quality, labels, config }) {
   ];
   render(
     $("#state"),
-    entries.map(([key, text]) => html("div", {}, html("dt", {}, key), html("dd", {}, clipped(text)))),
+    entries.map(([key, text]) =>
+      html("div", {}, html("dt", {}, key), html("dd", {}, clipped(text))),
+    ),
   );
 }

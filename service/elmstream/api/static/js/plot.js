@@ -25,12 +25,13 @@ export function ticks(low, high, count, leastStep = 0) {
 export function plot(width, across, up) {
   const longest = (values, format) => Math.max(...values.map((value) => format(value).length));
   const left = 10 + CHARACTER * longest(up.ticks, up.format);
-  const right = width - 8;
+  const right = width - 16;
   const x = scale(across.low, across.high, left, right);
   const y = scale(up.ticks[0], up.ticks.at(-1), BOTTOM, TOP);
   const room = 24 + CHARACTER * Math.max(5, longest([across.low, across.high], across.format));
   const fits = (value) =>
-    x(value) >= left - 0.5 && x(value) <= Math.min(right, width - (CHARACTER * across.format(value).length) / 2);
+    x(value) >= left - 0.5 &&
+    x(value) <= Math.min(right, width - (CHARACTER * across.format(value).length) / 2);
   const count = Math.min(10, Math.max(2, (right - left) / room));
   const axes = [
     up.ticks.map((value) => [

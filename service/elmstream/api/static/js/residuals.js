@@ -18,7 +18,12 @@ function draw() {
   const most = Math.max(...counts);
   const { x, y, draw } = plot(
     chart.clientWidth,
-    { low: edges[0], high: edges.at(-1), format: number, title: "← predicted too high · too low →" },
+    {
+      low: edges[0],
+      high: edges.at(-1),
+      format: number,
+      title: "← predicted too high · too low →",
+    },
     { ticks: ticks(0, most, 4, 1), format: whole },
   );
   const range = (i) => `${number(edges[i])} to ${number(edges[i + 1])}`;
