@@ -2,9 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+UV := uv==0.13.15
 
-.PHONY: run test lint format pins
+# uv is several times quicker. pip steps in where only pip's own settings reach the packages.
+install = $(PIP) $(UV) && $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt $(1) \
+	|| $(PIP) -c constraints.txt $(1)
+
+# Nothing is compiled at install time, so Python must be free to cache the modules that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint format benchmarks pins
 
 # Flags go in ARGS: make run ARGS="--port 9000"
 run: $(VENV)/.run-installed
@@ -23,9 +31,13 @@ format: $(VENV)/.dev-installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# Installs the peers that benchmarks/ compares with.
+benchmarks: | $(BIN)/pip
+	$(call install,-e '.[benchmarks]')
+
 # Rewrites constraints.txt after a change to the dependencies. ARGS=--upgrade moves every pin.
-pins: $(BIN)/pip
-	$(INSTALL) uv
+pins: | $(BIN)/pip
+	$(PIP) $(UV)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
 		--custom-compile-command "make pins" -o constraints.txt $(ARGS) pyproject.toml
 
@@ -35,9 +47,11 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e .
+	@echo "Installing elmstream into $(VENV) (once)."
+	@$(call install,-e .)
 	@touch $@
 
 $(VENV)/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e '.[dev]'
+	@echo "Installing elmstream and its test tools into $(VENV) (once)."
+	@$(call install,-e '.[dev]')
 	@touch $@ $(VENV)/.run-installed
