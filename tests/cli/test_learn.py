@@ -68,7 +68,7 @@ def test_a_file_grows_from_a_single_row(command, write, sent):
 def test_a_run_goes_on_after_the_bad_line_is_fixed(command, sent):
     bad = "\n".join([*lines(45), "oops,a", "45,b"])
     result = command("learn", "-", "--block-rows", 20, stdin=bad.encode(), status=1)
-    assert "40 rows are learned" in result.err
+    assert "Got through 40 rows" in result.err
     command("learn", "-", stdin=bad.replace("oops,a\n", "").encode())
     assert sent == list(range(46))
 

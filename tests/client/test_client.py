@@ -47,12 +47,17 @@ def test_the_task_is_told_from_all_the_targets(client):
 def test_an_error_counts_rows_in_the_whole_input_and_the_call_can_be_repeated(client):
     client.configure(hidden_units=8)
     X, y = two_classes(30)
+    bad = X.tolist()
+    bad[25][0] = "oops"
     with pytest.raises(InvalidInput, match="Row 25,") as caught:
-        client.learn(X, [*y[:25], None, *y[26:]], block_rows=10, key="monday")
-    assert (caught.value.code, caught.value.row) == ("missing_target", 25)
+        client.learn(bad, y, block_rows=10, key="monday")
+    assert (caught.value.code, caught.value.row) == ("not_a_number", 25)
     assert caught.value.__notes__ == ["The first 20 rows were learned."]
     assert client.learn(X, y, block_rows=10, key="monday")["rows_seen"] == 30
-    assert len(client.keys("monday")) == 3
+    assert client.learn(X, y, block_rows=10, key="monday")["duplicate"]
+    with pytest.raises(InvalidInput, match="other rows"):
+        client.learn(-X, y, block_rows=10, key="monday")
+    assert client.summary()["rows_seen"] == 30
 
 
 @pytest.mark.parametrize("X", [np.eye(3), pd.DataFrame(RECORDS[:3]).iloc[:, :2], [{"a": 1}] * 3])

@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
     rng = np.random.default_rng()
     with Client(args.url, args.model) as client, Progress(args.rows) as progress:
         client.health()
-        say(f'Feeding the model "{args.model}". Watch it at {client.url}/ (Ctrl-C stops).')
+        say(f"Watch the model learn at {client.url}/#/{args.model} (Ctrl-C stops).")
         started = time.monotonic()
         for start in range(0, args.rows, BLOCK_ROWS):
             time.sleep(max(0, started + start / args.rate - time.monotonic()))

@@ -7,14 +7,14 @@ from typing import Any
 
 from elmstream.cli.feed import Feed
 from elmstream.cli.progress import Progress
-from elmstream.cli.sources import NO_LIMITS, Source, open_source
+from elmstream.cli.sources import Source, open_source
 from elmstream.cli.survey import Survey, is_sorted_by_target
-from elmstream.cli.terminal import printable, say, warn
+from elmstream.cli.terminal import counted, printable, say, warn
 from elmstream.client import Client
 from elmstream.config import ModelConfig
 from elmstream.errors import Conflict, ElmstreamError, NotFound
 from elmstream.tables.schema import Labelled, Roles, Schema
-from elmstream.tables.table import fold
+from elmstream.tables.table import NO_LIMITS, fold
 
 _SURVEY_ROWS = 5_000
 
@@ -50,7 +50,7 @@ def run(args: Namespace) -> None:
                     progress.add(len(rows), summary["score"])
             except (ElmstreamError, KeyboardInterrupt):
                 if done := progress.rows + feed.skipped:
-                    say(f"{done:,} rows are learned. The same command goes on from there.")
+                    say(f"Got through {counted(done)}. The same command goes on from there.")
                 raise
         if not source.rereadable:
             _warn_if_sorted(source, _sample(survey))
@@ -127,9 +127,9 @@ def _warn_if_sorted(source: Source, sample: Labelled | None) -> None:
 def _report(args: Namespace, progress: Progress, skipped: int, summary: dict[str, Any]) -> None:
     if skipped:
         again = "" if progress.rows else f" To learn them again, use --pass {args.number + 1}."
-        print(f"Skipped {skipped:,} rows that were already learned.{again}")
+        print(f"Skipped {counted(skipped)} already learned.{again}")
     if progress.rows:
-        print(f"Learned {progress.rows:,} rows: {progress.figures()}.")
+        print(f"Learned {counted(progress.rows)}: {progress.figures()}.")
     if summary:
-        state = f"{summary['rows_seen']:,} rows, at version {summary['version']}"
+        state = f"{counted(summary['rows_seen'])}, at version {summary['version']}"
         print(printable(f"Model {args.model} has {state}."))

@@ -49,6 +49,7 @@ def run(args: Namespace) -> None:
             log_config=None,
             access_log=False,
             server_header=False,
+            proxy_headers=False,  # nothing uses the client's address
             timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection
             timeout_graceful_shutdown=25,
             timeout_worker_healthcheck=60,  # a long BLAS call can hold up a worker's answer

@@ -19,16 +19,13 @@ import pyarrow.parquet
 
 from elmstream.cli.terminal import warn
 from elmstream.errors import ElmstreamError, Unreadable
-from elmstream.limits import Limits
 from elmstream.tables.arrow_writer import to_stream
 from elmstream.tables.body import ARROW, JSON_LINES, Body, read_body
 from elmstream.tables.charsets import find_encoding
 from elmstream.tables.file_blocks import BLOCK_BYTES, csv_blocks, json_lines_blocks
-from elmstream.tables.table import no_rows
+from elmstream.tables.table import NO_LIMITS, no_rows
 
 Table = Any
-
-NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 
 _BUFFER_BYTES = 2**18  # a file's format is told from its first buffer
 _NOT_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from elmstream.cli.sources import NO_LIMITS, Source, Table
+from elmstream.cli.sources import Source, Table
 from elmstream.cli.streams import lots
 from elmstream.config import ModelConfig
 from elmstream.errors import ElmstreamError
 from elmstream.tables.schema import Labelled, Roles, Schema
+from elmstream.tables.table import NO_LIMITS
 
 SAMPLE_ROWS = 10_000
 SAMPLE_BYTES = 2**22

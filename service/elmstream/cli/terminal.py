@@ -31,6 +31,10 @@ def say(message: str) -> None:
     print("\r\x1b[K" * sys.stderr.isatty() + printable(message), file=sys.stderr, flush=True)
 
 
+def counted(rows: int) -> str:
+    return "1 row" if rows == 1 else f"{rows:,} rows"
+
+
 def for_the_shell(detail: str) -> str:
     for pattern, flag in _AS_FLAGS:
         detail = re.sub(pattern, flag, detail)

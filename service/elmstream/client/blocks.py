@@ -1,5 +1,6 @@
 """Internal. Rows held in Python, cut into request bodies."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from elmstream.errors import ElmstreamError, InvalidInput
 from elmstream.tables.arrow_reader import Y_COLUMN
@@ -24,6 +26,17 @@ def cut(table: Any, rows: int) -> Iterator[tuple[int, Any]]:
     rows = min(rows, max(1, BLOCK_BYTES * len(table) // max(table.nbytes, 1)))
     for start in range(0, len(table), rows):
         yield start, table.slice(start, rows)
+
+
+def fingerprint(block: Any) -> str:
+    """Hash a block's values. Its bytes won't do: a fix in another block can change their types."""
+    digest = hashlib.sha256(repr(block.column_names).encode())
+    for column in block.columns:
+        try:
+            digest.update(column.cast(pa.float64()).fill_null(np.nan).to_numpy().tobytes())
+        except pa.ArrowException:
+            digest.update(repr(column.to_pylist()).encode())
+    return digest.hexdigest()[:16]
 
 
 def hides_fractions(table: Any, target: str | None, first_rows: int) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -89,11 +90,24 @@ class Client:
             with suppress(NotFound):
                 if self.summary()["task"] == "classification":
                     task = None
-        key = key or uuid.uuid4().hex
         query = {"target": target, "task": task, "weight": weight, "id": id}
+        learned = {} if key is None else self._learned(key)
         for start, block in blocks.cut(table, block_rows):
-            with blocks.counting_from(start, f"The first {start:,} rows were learned."):
-                replies.append(self.learn_bytes(to_stream(block), ARROW, f"{key}:{start}", **query))
+            own_key = None if key is None else f"{key}:{start}:{blocks.fingerprint(block)}"
+            if start not in learned:
+                with blocks.counting_from(start, f"The first {start:,} rows were learned."):
+                    replies.append(self.learn_bytes(to_stream(block), ARROW, own_key, **query))
+            elif learned[start] != own_key:
+                raise InvalidInput(
+                    "idempotency_key_reused",
+                    f"The key {key!r} came before with other rows from row {start} on, or another "
+                    "`block_rows`. Give new rows a key of their own.",
+                    start,
+                )
+        if not replies:
+            state = self.summary()
+            kept = {name: state[name] for name in ("model", "version", "rows_seen", "task")}
+            return {**kept, "rows": 0, "duplicate": True, "warnings": [], "score": None}
         warnings = self._log(distinct_warnings(replies))
         return {**replies[-1], "rows": sum(r["rows"] for r in replies), "warnings": warnings}
 
@@ -210,6 +224,13 @@ class Client:
     def metrics(self) -> str:
         """The service's metrics, as Prometheus text."""
         return self._transport.request("GET", "/metrics").text
+
+    def _learned(self, key: str) -> dict[int, str]:
+        """The key of each block that `learn` sent under `key`, by its first row."""
+        with suppress(NotFound):
+            pattern = re.compile(rf"{re.escape(key)}:(\d+):[0-9a-f]+")
+            return {int(m[1]): m[0] for m in map(pattern.fullmatch, self.keys(key)) if m}
+        return {}
 
     def _json(self, method: str, path: str, body: Reply, key: str | None = None) -> Reply:
         data = msgspec.json.encode(body, enc_hook=lambda array: array.tolist())

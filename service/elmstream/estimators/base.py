@@ -1,7 +1,6 @@
 """Internal. What the classifier and the regressor share."""
 
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -17,17 +16,13 @@ from threadpoolctl import ThreadpoolController
 from elmstream.config import ModelConfig, Task
 from elmstream.errors import InvalidInput, Notice
 from elmstream.estimators.batch import lessons_of
-from elmstream.limits import Limits
 from elmstream.models import configuring
 from elmstream.models.model import NO_ROLES, Model, Spoiled
 from elmstream.models.snapshot import read_snapshot, write_snapshot
 from elmstream.models.view import Prediction, View
 from elmstream.state import Array
 from elmstream.tables.body import from_python
-from elmstream.tables.table import unnamed
-
-# The limits protect a shared service. In process, the memory is the caller's own.
-UNLIMITED = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
+from elmstream.tables.table import NO_LIMITS, unnamed
 
 
 class ELMEstimator(BaseEstimator):  # type: ignore[misc]
@@ -97,7 +92,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
     def from_snapshot(cls, snapshot: bytes | str | os.PathLike[str]) -> Self:
         """Open a snapshot, or a file that holds one, to predict or to go on learning."""
         data = snapshot if isinstance(snapshot, bytes) else Path(snapshot).read_bytes()
-        model = read_snapshot(data, UNLIMITED)
+        model = read_snapshot(data, NO_LIMITS)
         if not model.rows_seen:
             raise InvalidInput("no_rows", "This snapshot's model has learned no rows yet.")
         if model.schema.task != cls._task:
@@ -123,7 +118,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_model" in state:
-            state = {**state, "_model": read_snapshot(state["_model"], UNLIMITED)}
+            state = {**state, "_model": read_snapshot(state["_model"], NO_LIMITS)}
         super().__setstate__(state)
 
     def _targets(self, y: Any) -> Array:
@@ -143,8 +138,8 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             if whole and not weights.any():
                 raise ValueError("Every sample weight is zero, so there is nothing to learn.")
         try:
-            body = from_python(X, y, weights, UNLIMITED)
-            lesson, notices = model.admit(body, NO_ROLES, UNLIMITED)
+            body = from_python(X, y, weights, NO_LIMITS)
+            lesson, notices = model.admit(body, NO_ROLES, NO_LIMITS)
             with _blas().limit(limits=1, user_api="blas"):
                 for part in lessons_of(lesson, model.config) if whole else [lesson]:
                     notices += model.learn([part]).warnings
@@ -162,7 +157,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any, interval: float | None = None) -> Prediction:
         check_is_fitted(self)
-        body = from_python(self._rows(X), limits=UNLIMITED)
+        body = from_python(self._rows(X), limits=NO_LIMITS)
         prediction = _in_double(self._model.view()).predict(body, interval=interval)
         _pass_on(prediction.warnings)
         return prediction
@@ -182,7 +177,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             inputs = map(str, getattr(X, "column_names", None) or X.columns)
             if name.casefold() not in map(str.casefold, inputs):
                 keys.setdefault("target", name)
-        return configuring.create(keys, UNLIMITED)
+        return configuring.create(keys, NO_LIMITS)
 
     def _rows(self, X: Any) -> Any:
         """Named columns match by name, as in the service. Others get scikit-learn's checks."""
