@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
@@ -99,8 +100,9 @@ class Writer:
                     if time.monotonic() > deadline:
                         raise _busy() from None
                     await lease.release()  # it may have run out while this process was stopped
-        except Unavailable:
-            lease.abandon()
+        except Unavailable as error:
+            if error.code != "redis_full":  # releasing it would wait as long again
+                lease.abandon()
             raise
         finally:
             await lease.release()
@@ -133,8 +135,8 @@ class Writer:
                 head = commit.head
             if commit or (head.token and not _replaces(fresh)):
                 self._cache[store.name] = Copy(draft.model, head.sequence, head.token)
-        # A reply that says "learned already" vouches for an earlier commit.
-        vouches = any(isinstance(r, dict) and "duplicate" in r for r in outcomes.values())
+        # A write that finds its work done already vouches for an earlier commit.
+        vouches = any(_writes(job) and isinstance(reply, dict) for job, reply in outcomes.items())
         if not commit and vouches and head.token and not await store.confirm(head):
             raise MovedOn
         return outcomes
@@ -171,14 +173,15 @@ class Writer:
         return draft
 
     async def _commit(self, store: ModelStore, commit: Commit, lease: Lease) -> None:
-        new = not commit.parent.token
-        if new:
+        if not commit.parent.token:
             await self._store.check_room(store.name)
-            await self._store.add_name(store.name)
+            await self._store.add_name(store.name, durable=True)
         if not await store.commit(commit, lease):
             raise MovedOn
-        if new:  # a delete may have removed the name in between
-            await self._store.add_name(store.name)
+        if commit.checkpoint is not None:
+            # A delete or a failover may have taken the name. The commit stands either way.
+            with suppress(Unavailable):
+                await self._store.add_name(store.name)
 
     async def _offload(self, function: Callable[..., Any], *args: Any) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *args)
@@ -202,6 +205,10 @@ def _take_group(queue: deque[Job]) -> list[Job]:
 
 def _creates(job: Job) -> bool:
     return isinstance(job, NewBlock) or (isinstance(job, Change) and job.creates)
+
+
+def _writes(job: Job) -> bool:
+    return isinstance(job, Learning) or job.retry is not None or _creates(job)
 
 
 def _replaces(jobs: list[Job]) -> bool:

@@ -2,9 +2,7 @@
 
 import asyncio
 import zlib
-from contextlib import suppress
 
-from elmstream.errors import Unavailable
 from elmstream.store.connection import Connection, Script
 from elmstream.store.records import Checkpoint, Damaged
 
@@ -21,15 +19,9 @@ def count_chunks(size: int) -> int:
 async def stage(redis: Connection, key: str, data: bytes) -> None:
     """Write the chunks with an expiry, which the commit that adopts them removes."""
     view = memoryview(data)
-    try:
-        for index in range(count_chunks(len(data))):
-            chunk = view[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
-            await redis.run(_CHUNK, [key], [index, chunk, STAGED_SECONDS])
-    except Unavailable as error:
-        if error.code == "redis_full":  # don't leave it fuller than it was
-            with suppress(Unavailable):
-                await redis.command("UNLINK", key)
-        raise
+    for index in range(count_chunks(len(data))):
+        chunk = view[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
+        await redis.run(_CHUNK, [key], [index, chunk, STAGED_SECONDS])
 
 
 async def read(redis: Connection, key: str, checkpoint: Checkpoint) -> bytes:

@@ -8,6 +8,7 @@ from itertools import chain
 
 import msgspec
 
+from elmstream.errors import Unavailable
 from elmstream.settings import Settings
 from elmstream.store import checkpoints
 from elmstream.store.connection import Connection, Script
@@ -66,6 +67,9 @@ class ModelStore:
     async def head(self) -> Head:
         return decode_head(await self._redis.command("HGET", self._keys.head, "json"))
 
+    async def exists(self) -> bool:
+        return bool(await self._redis.command("EXISTS", self._keys.head))
+
     async def view(
         self, token: str, known: dict[str, str]
     ) -> tuple[Head, dict[str, ViewPart]] | None:
@@ -95,21 +99,26 @@ class ModelStore:
         keys += [own.pending, own.pending_deadlines, own.lease]
         staged = own.checkpoint(head.checkpoints[-1].id)
         if commit.checkpoint is not None:
-            await checkpoints.stage(self._redis, staged, commit.checkpoint)
             dropped = [old for old in commit.parent.checkpoints if old not in head.checkpoints]
             keys += [staged, *(own.checkpoint(old.id) for old in dropped)]
         args = [self._plan(commit, lease), msgspec.json.encode(head), commit.entry or b""]
         args += commit.view.values()
-        if await self._redis.run(_COMMIT, keys, args, durable=True):
+        try:
+            if commit.checkpoint is not None:
+                await checkpoints.stage(self._redis, staged, commit.checkpoint)
+            written = await self._redis.run(_COMMIT, keys, args, durable=True)
+        except Unavailable as error:
+            # A full Redis refused the commit whole. Don't leave it fuller than it was.
+            if error.code == "redis_full" and commit.checkpoint is not None:
+                await self._redis.command("UNLINK", staged)
+            raise
+        if written:
             lease.abandon()
-            return True
-        if commit.checkpoint is not None:
-            await self._redis.command("UNLINK", staged)
-        return False
+        return bool(written)
 
     async def confirm(self, head: Head) -> bool:
         """Make sure that replicas hold `head`, whose writer may never have heard that they do."""
-        if not self._redis.waits_for_replicas:
+        if not self._redis.wait_replicas:
             return True
         return bool(await self._redis.run(_TOUCH, [self._keys.head], [head.token], durable=True))
 
@@ -143,7 +152,8 @@ class ModelStore:
     async def receipts(self, prefix: str) -> dict[str, Receipt]:
         """The receipts whose keys start with `prefix`."""
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
-        cursor, receipts = 0, {}
+        cursor = 0
+        receipts: dict[str, Receipt] = {}
         while True:
             cursor, found = await self._redis.command(
                 "HSCAN", self._keys.receipts, cursor, "MATCH", pattern, "COUNT", 1_000

@@ -4,14 +4,18 @@ import asyncio
 
 from elmstream.errors import Conflict, InvalidInput
 from elmstream.settings import Settings
-from elmstream.store.connection import Connection
+from elmstream.store.connection import Connection, Script
 from elmstream.store.model_store import ModelStore
 from elmstream.store.records import Head
+
+NAMES_CHECKED = 100
+
+_NAME = Script("name")
 
 
 class Store:
     """On a Cluster the set of names is in another slot than the models, so it is only a hint:
-    it may hold a name that has no model, but never lacks one that has."""
+    it may hold a name that has no model, and each checkpoint puts back one that was lost."""
 
     def __init__(self, settings: Settings) -> None:
         self.redis = Connection(settings)
@@ -23,24 +27,28 @@ class Store:
 
     async def check_room(self, name: str) -> None:
         most = self._settings.max_models
-        full = await self.redis.command("ZCARD", self._names) >= most
-        if full and await self.redis.command("ZSCORE", self._names, name) is None:
+        if await self.redis.command("ZCARD", self._names) < most:
+            return
+        if await self.redis.command("ZSCORE", self._names, name) is not None:
+            return
+        # A first commit that failed leaves a name that no one sees, so no one would delete it.
+        for other in await self.redis.command("ZRANDMEMBER", self._names, NAMES_CHECKED):
+            if not await self.model(other.decode()).exists():
+                await self._remove_name(other.decode())
+        if await self.redis.command("ZCARD", self._names) >= most:
             raise InvalidInput(
                 "too_many_models",
                 f"This service already holds {most:,} models. "
                 "Delete one, or raise ELMSTREAM_MAX_MODELS.",
             )
 
-    async def add_name(self, name: str) -> None:
-        await self.redis.command("ZADD", self._names, 0, name)
+    async def add_name(self, name: str, durable: bool = False) -> None:
+        await self.redis.run(_NAME, [self._names], [name], durable)
 
     async def delete(self, name: str) -> bool:
         """Return whether there was such a model."""
-        model = self.model(name)
-        existed = await model.delete()
-        await self.redis.command("ZREM", self._names, name)
-        if (await model.head()).token:  # created again in the meantime
-            await self.add_name(name)
+        existed = await self.model(name).delete()
+        await self._remove_name(name)
         return existed
 
     async def page(self, limit: int, after: str | None) -> tuple[dict[str, Head], str | None]:
@@ -53,6 +61,11 @@ class Store:
         heads = await asyncio.gather(*map(self._readable_head, names))
         page = {name: head for name, head in zip(names, heads, strict=True) if head.token}
         return page, names[-1] if len(found) > limit else None
+
+    async def _remove_name(self, name: str) -> None:
+        await self.redis.command("ZREM", self._names, name)
+        if await self.model(name).exists():  # created in the meantime
+            await self.add_name(name)
 
     async def _readable_head(self, name: str) -> Head:
         try:

@@ -6,8 +6,12 @@ local head, view, log, history, receipts, receipt_order, pending, deadlines, lea
 local plan = cmsgpack.unpack(ARGV[1])
 
 -- Receipts change only here, so an unchanged token also vouches for those the writer looked up.
-if (redis.call('HGET', head, 'token') or '') ~= plan.parent then return 0 end
-if plan.chunks and redis.call('HLEN', KEYS[10]) ~= plan.chunks then return 0 end
+local moved_on = (redis.call('HGET', head, 'token') or '') ~= plan.parent
+if moved_on or (plan.chunks and redis.call('HLEN', KEYS[10]) ~= plan.chunks) then
+  -- One with no expiry was adopted: something on the way has sent this commit twice.
+  if plan.chunks and redis.call('PTTL', KEYS[10]) >= 0 then redis.call('UNLINK', KEYS[10]) end
+  return 0
+end
 
 if plan.checksum then
   redis.call('XADD', log, plan.sequence .. '-0',
