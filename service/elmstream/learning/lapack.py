@@ -42,6 +42,7 @@ _trsv = _routine(cython_blas, "dtrsv")
 _lacpy = _routine(cython_lapack, "dlacpy")
 _potrf = _routine(cython_lapack, "dpotrf")
 _potri = _routine(cython_lapack, "dpotri")
+_syevd = _routine(cython_lapack, "ssyevd")
 
 
 def add_gram(A: Array, H: Array, keep: float = 1.0) -> None:
@@ -81,6 +82,18 @@ def inverse(R: Array) -> Array:
     _require_square(P, len(P))
     _potri(b"L", len(P), P, len(P), np.zeros(1, np.intc))
     return mirrored(P)
+
+
+def eigh(A: Array) -> tuple[Array, Array]:
+    """Rising eigenvalues and their vectors, of float32 A, which is lost. numpy would use float64."""
+    k = len(A)
+    _require_square(A, k, np.float32)
+    values, failed = np.empty(k, np.float32), np.zeros(1, np.intc)
+    work, places = np.empty(2 * k * (k + 32) + 1, np.float32), np.empty(5 * k + 3, np.intc)
+    _syevd(b"V", b"L", k, A, k, values, work, len(work), places, len(places), failed)
+    if failed[0]:
+        raise FloatingPointError("The eigenvalues were not found.")
+    return values, A.T
 
 
 def mirrored(A: Array) -> Array:

@@ -180,7 +180,7 @@ class Learner:
 
     def _update(self, network: Network, sight: Sight, rng: np.random.Generator) -> float | None:
         half_life = self.config.half_life if isinstance(self.config.half_life, float) else None
-        pace = max(min(_RBM_ROWS / self.rows, 0.1), _RBM_FLOOR) if self._auto else 1.0
+        pace = max(min(_RBM_ROWS / self.rows, 0.1), _RBM_FLOOR) if self._auto else None
         recurring = self._schedule.recurring(sight.rows.y) if network.forgetting else None
         error = network.learn(sight, half_life, pace, recurring, rng)
         if self._memory:
@@ -206,7 +206,7 @@ class Learner:
             may_forget = mixed and config.half_life == "auto"
             if may_forget and horizon.misleads(rows, newer, config.scale, block.categorical, rng):
                 rows, copies, memory = newer, np.ones(len(newer)), None
-            schedule.answer(self.rows)
+            schedule.answer(self.rows, forgot=memory is None)
             self._drift.restart()
 
         if memory:

@@ -18,6 +18,7 @@ from elmstream.learning.readout import Readout, padded
 from elmstream.state import Array, State
 
 DRAG = False
+_RBM_SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Network:
         self,
         sight: Sight,
         half_life: float | None,
-        rbm_pace: float,
+        rbm_pace: float | None,
         recurring: Array | None,
         rng: np.random.Generator,
     ) -> float | None:
@@ -85,10 +86,7 @@ class Network:
         self.calibration.add(self.predictor.targets.decode(sight.scores), rows.y, rows.weights)
         error = None
         if self.rbm:
-            error = 0.0
-            for piece, some in enumerate(sight.pieces):
-                Z = sight.units(piece)[0]
-                error += self.rbm.train(Z, rng, rows.weights[some], rbm_pace) * len(Z) / len(rows)
+            error = _train(self.rbm, sight, rbm_pace, rng)
             layer = layer.moved(self.rbm.W)
 
         stepped = False
@@ -151,6 +149,17 @@ class Network:
             state["rbm"] and RBM.from_state(state["rbm"], config.rbm),
             state["forgetting"] and Forgetting.from_state(state["forgetting"]),
         )
+
+
+def _train(rbm: RBM, sight: Sight, pace: float | None, rng: np.random.Generator) -> float:
+    """Train on every row as published, or at a slow `pace` on a sample with longer steps."""
+    error, weights = 0.0, sight.rows.weights
+    for piece, some in enumerate(sight.pieces):
+        Z = sight.units(piece)[0]
+        every = 1 if pace is None else -(-len(Z) // _RBM_SAMPLE_ROWS)
+        length = 1 if pace is None else pace * every
+        error += len(Z) * rbm.train(Z[::every], rng, weights[some][::every], length)
+    return error / len(weights)
 
 
 def rooted(H: Array, Y: Array, weights: Array) -> tuple[Array, Array]:

@@ -17,10 +17,12 @@ from elmstream.state import Array, State
 _HALF_LIFE = 1_500
 WINDOW_ROWS = 256
 # For each tracker: the half-life of β's wandering, and the noise's variance against its own.
-_TRACKERS = ((400, 3.0), (40, 1.0))
+_TRACKERS = ((100, 1.0),)
 _EVIDENCE_HALF_LIFE = 4_000
 # A correction's gain must pass this many standard errors before it counts.
 _DOUBT = 2.0
+_BLOCKS_A_TRIAL = 7
+_TRIAL_ROWS = 500
 _COUNT = 1 + len(_TRACKERS)
 
 
@@ -33,6 +35,7 @@ class Forgetting:
     corrections   k×c×s.
     evidence      (c+1)×(c+1): products of what the corrections foretold and what β then missed.
     scored        how many rows the evidence is worth.
+    turn          counts blocks. Corrections that have no share are only tried now and then.
     """
 
     A: Array
@@ -43,6 +46,7 @@ class Forgetting:
     corrections: Array
     evidence: Array
     scored: float = 0.0
+    turn: int = 0
 
     @classmethod
     def empty(cls, k: int, s: int, earlier: "Forgetting | None") -> "Forgetting":
@@ -82,6 +86,8 @@ class Forgetting:
 
     def solve(self, readout: Readout) -> None:
         """Renew the slow correction: the ridge regression of β's recent residuals."""
+        if not (self._on_trial or self.shares()[0]):
+            return
         R = np.empty_like(self.A)
         factor(self.A, readout.ridge, R)
         # (A + λI)⁻¹(B − Aβ), without the product
@@ -92,8 +98,11 @@ class Forgetting:
         """Renew the trackers, and return the β to predict with. The last unit may be `constant`."""
         shares = self.shares()
         beta = (beta + shares[0] * self.corrections[:, 0]).astype(np.float32)
-        if len(self.H):
+        if len(self.H) and (self._on_trial or shares[1:].any()):
             self._track(beta, constant)
+        else:
+            self.corrections[:, 1:] = 0
+        self.turn += 1
         return np.asarray(beta + shares[1:].astype(np.float32) @ self.corrections[:, 1:])
 
     def shares(self) -> Array:
@@ -119,6 +128,10 @@ class Forgetting:
     @classmethod
     def from_state(cls, state: State) -> "Forgetting":
         return cls(**state | {"A": lapack.from_triangle(state["A"], len(state["B"]))})
+
+    @property
+    def _on_trial(self) -> bool:
+        return self.turn % _BLOCKS_A_TRIAL == 0 or self.scored < _TRIAL_ROWS
 
     def _track(self, beta: Array, constant: bool) -> None:
         """Gaussian-process regression of the newest residuals, over both units and time.

@@ -4,6 +4,7 @@ import numpy as np
 
 from elmstream.config import Scale
 from elmstream.learning.auto import search
+from elmstream.learning.auto.validation import RIDGES, runs, validate
 from elmstream.learning.encoder import Encoder
 from elmstream.learning.memory import Rows
 from elmstream.learning.press import fit_ridge
@@ -43,7 +44,10 @@ def _error(
     targets = Targets.fit(rows.y, weights, centred=True, fenced=True)
     Z = encoder(rows.X).astype(np.float32, copy=False)
     layer = search.blind_layer(Z, np.eye(Z.shape[1], dtype=np.float32), _UNITS, rng)
-    fit = fit_ridge(layer(Z), targets.encode(rows.y, outputs), weights, search.RIDGES)
-    predicted = targets.decode(layer(encoder(judges.X)) @ fit.beta)
+    order, Y = runs(len(rows), rng), targets.encode(rows.y, outputs)
+    some = order.ravel()
+    ridge = validate(layer(Z[some]), Y[some], weights[some], order.shape[1], RIDGES).ridge
+    beta = fit_ridge(layer(Z), Y, weights, [ridge]).beta
+    predicted = targets.decode(layer(encoder(judges.X)) @ beta)
     truth: Array = judges.y if judges.y.ndim == 2 else targets.encode(judges.y, outputs)
     return float(np.average(((predicted - truth) ** 2).sum(axis=1), weights=judges.weights))

@@ -46,11 +46,17 @@ class Schedule:
             return False
         return rows >= max(self.news_at + NEWS_ROWS, self.answered + self.pause)
 
-    def answer(self, rows: int) -> None:
-        """The pause doubles while news keeps coming, so a restless stream stays fast."""
-        restless = self.news_at is not None and self.news_at < self.answered + 2 * self.pause
+    def answer(self, rows: int, forgot: bool) -> None:
+        """The pause doubles while news keeps coming, so a restless stream stays fast.
+
+        News that had only a few rows to speak for it gets a second hearing.
+        """
+        since = self.news_at or 0
+        restless = since < self.answered + 2 * self.pause
         self.pause = min(2 * self.pause, _LONGEST_PAUSE) if restless else _SHORTEST_PAUSE
-        self.news_at, self.answered = None, rows
+        self.answered = rows
+        if forgot or rows - since >= _SHORTEST_PAUSE:
+            self.news_at = None
 
     def refitted(self, rows: int, held: int, capacity: int) -> None:
         """`held` of the stream's `rows` went into the refit."""

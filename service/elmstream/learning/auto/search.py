@@ -8,17 +8,17 @@ from elmstream.config import ModelConfig
 from elmstream.learning.auto import units
 from elmstream.learning.auto.descent import tuned
 from elmstream.learning.auto.trees import find_rules
+from elmstream.learning.auto.validation import RIDGES, Fit, runs, validate
 from elmstream.learning.layer import Layer
-from elmstream.learning.press import RidgeFit, fit_ridge
 from elmstream.state import Array
 
-RIDGES = np.logspace(-2.5, 3, 12)
 _SLOPE = 0.25
 _MOST_LINEAR_UNITS = 192
-_FITTED_ROWS = 3_072
-_TREE_ROWS = 8_192
+_FITTED_ROWS = 2_560
+_TREE_ROWS = 6_144
 _JUDGE_ROWS = 1_536
 _REDRAWS = 2
+_AGAIN = 0.97
 # The fewest rows that each idea is worth trying on.
 _ROWS_TO_REDRAW = 48
 _ROWS_FOR_RULES = 200
@@ -38,7 +38,7 @@ class Choice:
 @dataclass(frozen=True)
 class _Trial:
     layer: Layer
-    fit: RidgeFit
+    fit: Fit
 
 
 def choose_layer(
@@ -52,7 +52,7 @@ def choose_layer(
     if m and n >= _ROWS_TO_REDRAW:
         for _ in range(_REDRAWS):
             best, before = search.redrawn(best), best
-            if best.fit.error > 0.99 * before.fit.error:
+            if best.fit.error > _AGAIN * before.fit.error:
                 break
     if m and n >= _ROWS_TO_TUNE:
         best = search.with_tuned_units(best, classes)
@@ -87,13 +87,15 @@ class _Search:
     def __init__(
         self, config: ModelConfig, Z: Array, Y: Array, weights: Array, rng: np.random.Generator
     ) -> None:
-        order = rng.permutation(len(Z))
-        self.fitted = order[:_FITTED_ROWS]
-        self.judges, self._teachers = np.split(order, [min(len(Z) // 4, _JUDGE_ROWS)])
+        order = runs(len(Z), rng)
+        self._run = order.shape[1]
+        self.fitted = order[: _FITTED_ROWS // self._run].ravel()
+        judging = min(len(order) // 4, _JUDGE_ROWS // self._run)
+        self.judges, self._teachers = order[:judging].ravel(), order[judging:].ravel()
         self._Z, self._Y, self._rng = Z, Y, rng
         self._weights = np.maximum(weights / weights.mean(), 1e-12)
         self._sample = Z[self.fitted]
-        self._ridges = RIDGES if config.ridge == "auto" else [config.ridge / weights.mean()]
+        self._ridges = RIDGES if config.ridge == "auto" else np.array([config.ridge / weights.mean()]).clip(RIDGES[0], 1e9)
         self._relevance = np.ones(Z.shape[1])
 
     def blind(self, k: int) -> _Trial:
@@ -121,7 +123,7 @@ class _Search:
             ]
         )
         linear = np.sort(np.argsort(-self._relevance, kind="stable")[:_MOST_LINEAR_UNITS])
-        return _better(best, self._try(replace(layer, W=W, linear=linear)))
+        return _better(best, self._try(replace(layer, W=W, linear=linear), best))
 
     def with_tuned_units(self, best: _Trial, classes: bool) -> _Trial:
         W, rows = best.layer.W.copy(), self._teachers
@@ -130,18 +132,21 @@ class _Search:
             return best
         Z, Y, weights = self._Z[rows], self._Y[rows], self._weights[rows]
         W[:, some] = tuned(W.take(some, axis=1), Z, Y, weights, classes, self._rng)
-        return self._judged(best, self._try(replace(best.layer, W=W)))
+        return self._judged(best, self._try(replace(best.layer, W=W), best))
 
     def with_rules(self, best: _Trial) -> _Trial:
         rows = self._teachers[:_TREE_ROWS]
         weights = self._weights[rows] / self._weights[rows].mean()
         count = min(best.layer.W.shape[1] // 3, 128, len(rows) // 8)
         rules = find_rules(self._Z[rows], self._Y[rows], weights, self._relevance, count, self._rng)
-        return self._judged(best, self._try(replace(best.layer, rules=rules))) if rules else best
+        return self._judged(best, self._try(replace(best.layer, rules=rules), best)) if rules else best
 
-    def _try(self, layer: Layer) -> _Trial:
+    def _try(self, layer: Layer, near: _Trial | None = None) -> _Trial:
         Y, weights = self._Y[self.fitted], self._weights[self.fitted]
-        return _Trial(layer, fit_ridge(layer(self._sample), Y, weights, self._ridges))
+        ridges = self._ridges
+        if near:  # a similar layer wants a similar λ
+            ridges = ridges[np.abs(np.log10(ridges / near.fit.ridge)) < 1.1]
+        return _Trial(layer, validate(layer(self._sample), Y, weights, self._run, ridges))
 
     def _judged(self, best: _Trial, other: _Trial) -> _Trial:
         Y, weights = self._Y[self.judges], self._weights[self.judges]
