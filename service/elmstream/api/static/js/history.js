@@ -122,8 +122,8 @@ function showReading(point) {
 }
 
 function shareTicks(values) {
-  const low = Math.min(Math.min(...values), 0.999);
-  return ticks(low, Math.max(...values), 5, 0.001);
+  const low = Math.min(...values, 0.999);
+  return ticks(low, Math.max(...values), 7, 0.001);
 }
 
 /** A few wild errors, as a first block may bring, run off the top rather than flatten the rest. */
