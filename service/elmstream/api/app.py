@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
@@ -68,7 +68,7 @@ def create_app() -> FastAPI:
     )
     add_routes(app, Services(settings, models, metrics, Room(settings.max_waiting_bytes)))
     app.add_api_route("/", _dashboard, include_in_schema=False)
-    app.mount(STATIC, StaticFiles(directory=_FILES))
+    app.mount(STATIC, _FreshFiles(directory=_FILES))
     app.add_middleware(Shortcut, app.routes)
     app.add_middleware(Frontdoor, Guard(settings), metrics)
     return app
@@ -90,6 +90,15 @@ class _Service(FastAPI):
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         }
         return document
+
+
+class _FreshFiles(StaticFiles):
+    """After an upgrade, a browser must not mix old modules with new."""
+
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(_PAGE_HEADERS)
+        return response
 
 
 async def _dashboard() -> FileResponse:

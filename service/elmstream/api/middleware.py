@@ -61,7 +61,8 @@ class Frontdoor:
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._metrics.request(method, route, status, seconds)
         level = logging.WARNING if status >= 500 else logging.INFO
-        if status < 400 and route.startswith(("/health", "/metrics")):
+        # Health checks, scrapes and an open dashboard would drown the rest.
+        if status < 400 and method in ("GET", "HEAD") and not route.endswith("/snapshot"):
             level = logging.DEBUG
         if log.isEnabledFor(level):
             fields: dict[str, Any] = {"method": method, "route": route, "status": status}
