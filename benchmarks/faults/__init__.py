@@ -1,0 +1,1 @@
+"""The fault harness's long run, and the proof that it can fail."""

@@ -1,0 +1,122 @@
+"""Sits between one replica and Redis, so that a fault can wait for an exact moment."""
+
+import socket
+import threading
+from collections import Counter
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+
+import hiredis
+
+from elmstream.store.connection import Script
+
+_SCRIPTS = {
+    known: name
+    for name in (path.name.removesuffix(".lua") for path in files("elmstream.store.lua").iterdir())
+    for known in (Script(name).sha.encode(), Script(name).source)
+}
+_NOTHING = object()
+
+
+@dataclass(frozen=True)
+class Message:
+    """A script on its way to Redis or, once `answered`, its reply on the way back."""
+
+    script: str | None
+    words: list[bytes]
+    answered: bool = False
+    reply: object = None
+
+
+class Trap:
+    """Holds the first message that matches, until it is released or dropped."""
+
+    def __init__(self, matches):
+        self.matches = matches
+        self.sprung = threading.Event()
+        self.dropped = False
+        self.decided = threading.Event()
+
+    def release(self):
+        self.decided.set()
+
+    def drop(self):
+        """Close the connection instead."""
+        self.dropped = True
+        self.release()
+
+
+class Proxy:
+    def __init__(self, redis_port):
+        self.sent = Counter()  # by script
+        self._redis_port = redis_port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._traps = []
+        self._lock = threading.Lock()
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    @contextmanager
+    def trap(self, matches):
+        trap = Trap(matches)
+        with self._lock:
+            self._traps.append(trap)
+        try:
+            yield trap
+        finally:
+            with self._lock:
+                self._traps.remove(trap)
+            trap.release()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                replica, _ = self._listener.accept()
+                threading.Thread(target=self._relay, args=[replica], daemon=True).start()
+
+    def _relay(self, replica):
+        address = ("127.0.0.1", self._redis_port)
+        with suppress(OSError), replica, socket.create_connection(address) as redis:
+            for end in (replica, redis):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            commands, replies = (hiredis.Reader(notEnoughData=_NOTHING) for _ in range(2))
+            while True:
+                words, _ = _read(replica, commands)
+                script = _SCRIPTS.get(words[1]) if words[0].startswith(b"EVAL") else None
+                self._pass(Message(script, words))
+                redis.sendall(hiredis.pack_command(tuple(words)))
+                reply, raw = _read(redis, replies)
+                self._pass(Message(script, words, True, reply))
+                replica.sendall(raw)
+
+    def _pass(self, message):
+        with self._lock:
+            self.sent[message.script] += not message.answered
+            armed = (trap for trap in self._traps if not trap.sprung.is_set())
+            trap = next((trap for trap in armed if trap.matches(message)), None)
+            if trap is None:
+                return
+            trap.sprung.set()
+        trap.decided.wait()
+        if trap.dropped:
+            raise ConnectionAbortedError
+
+
+def _read(source, reader):
+    """Return the next value, and the bytes that had to be received for it."""
+    raw = bytearray()
+    while (value := reader.gets()) is _NOTHING:
+        if not (data := source.recv(2**18)):
+            raise ConnectionResetError
+        reader.feed(data)
+        raw += data
+    return value, raw
