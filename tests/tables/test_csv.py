@@ -67,6 +67,7 @@ SAVED_AS = {
     "group names": "person,,place,\n" + CLEAN,
     "index": indexed(""),
     "index saved twice": indexed("Unnamed: 0"),
+    "two files joined": CLEAN.replace("27,", "age,income,city,y\n27,"),
     "code fence": f"```csv\n{CLEAN}```\n",
     **{f"gap as {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "N/A", "?", "nan")},
 }
@@ -103,6 +104,8 @@ def test_quoted_cells_may_hold_delimiters_quotes_and_line_breaks():
         ("a,b,y\n1,2,x\n1,2,3,x\n3,4,x\n", 422, "ragged_rows", 1, "4 cells"),
         ("a,b,y\n1,2,3,x\n", 422, "ragged_rows", 0, "4 cells"),
         ('a,y\n1,x\n2,"x\n3,z\n', 400, "bad_csv", 1, "quote"),
+        ("a,b,y\n1,2,x,\n3,4,x\n", 422, "ragged_rows", 0, "4 cells"),
+        ("a b y\n1 2 x\n", 422, "missing_target", None, "delimiter=space"),
         ("a,a,y\n1,2,x\n", 422, "duplicate_column", None, '"a"'),
         ("a,,y\n1,2,x\n", 422, "bad_column_name", None, "Column 1"),
         ("a,y\nkg,class\n1.5,x\n2.5,z\n", 422, "not_a_number", 0, "units"),
@@ -137,6 +140,7 @@ def test_a_broken_file_is_refused_with_its_cause(text, status, code, row, hint):
         ('a,y\n"1,234",x\n', "; decimal=point", 1234),
         ("a;y\n1.234;x\n", "", None),
         ("a;y\n1,234;x\n", "", None),
+        ("a\ty\n1.200\tx\n950\tx\n", "", None),
         ('a,y\n"1,234",x\n', "", None),
         ('a,b,y\n1.234,"0,5",x\n', "", None),
     ],
@@ -156,6 +160,8 @@ def test_a_model_remembers_the_decimal_mark_for_a_later_single_row():
     assert stream.inputs("a;y\n1.234;\n")[0, 0] == 1234
     assert stream.inputs("a;y\n1,234;\n")[0, 0] == 1.234
     assert stream.inputs("a\n1.234\n")[0, 0] == 1.234
+    stream.learn("a,y\n0.5,x\n")
+    assert stream.inputs('a,y\n"1,234",\n')[0, 0] == 1234
 
 
 def test_of_two_delimiters_that_fit_the_one_that_leaves_numbers_whole_wins():

@@ -1,5 +1,9 @@
+from decimal import Decimal
+
+import pyarrow as pa
 import pytest
 
+from elmstream.tables.body import from_python
 from tests.tables.reading import Stream, codes, learn, refusal
 
 
@@ -85,6 +89,19 @@ def test_na_is_a_class_among_words_and_a_gap_among_numbers(body):
     for y in ([1, "NA"], [1.5, "NA"], ["a", ""]):
         error = refusal(learn, body(y))
         assert (error.code, error.row) == ("missing_target", 1)
+
+
+@BOTH
+def test_the_first_word_among_numbered_classes_brings_a_warning(body):
+    stream = Stream()
+    stream.learn(body([0, 1]))
+    assert codes(stream.learn(body([1, "oops"])).warnings) == ["mixed_labels"]
+
+
+def test_decimals_are_amounts():
+    for y in ([Decimal("12.50")], pa.array([Decimal("12.50")])):
+        assert learn(from_python([[1]], y)).y.tolist() == [[12.5]]
+    assert refusal(learn, from_python([[1]], [Decimal("16.00")])).code == "ambiguous_task"
 
 
 def test_a_wide_target_is_a_regression_of_that_width():

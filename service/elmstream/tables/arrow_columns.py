@@ -3,6 +3,7 @@
 Buffers are read directly, because pyarrow's own conversions import pandas where it is installed.
 """
 
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def text_cells(name: str, array: Any, notation: Notation = TYPED) -> Cells:
 
 
 def arrow_cells(name: str, array: Any) -> Cells:
-    """Return a column of any type as JSON values. Times and decimals become exact text."""
+    """Return a column of any type as JSON values. Times become ISO 8601 text."""
     kind, types = array.type, pa.types
     if kind == pa.uuid():
         return Cells.of(name, [value and str(value) for value in array.to_pylist()])
@@ -57,6 +58,8 @@ def arrow_cells(name: str, array: Any) -> Cells:
     if types.is_duration(kind):
         ticks = floats(array.view(pa.int64()).cast(pa.float64(), safe=False))
         return number_cells(name, ticks / _PER_SECOND[kind.unit])
+    if types.is_decimal(kind):
+        return Cells.of(name, list(map(from_decimal, array.to_pylist())))
     if types.is_time(kind):
         times = array.cast(pa.time64("us"), safe=False).to_pylist()
         return Cells.of(name, [time and time.isoformat() for time in times])
@@ -69,6 +72,13 @@ def arrow_cells(name: str, array: Any) -> Cells:
     except pa.ArrowException:
         # An object stands for any value that no column type takes; the column can be ignored.
         return Cells(name, [{}], np.zeros(len(array), np.intp), TYPED)
+
+
+def from_decimal(value: Decimal | None) -> Cell:
+    if value is None or value.is_nan():
+        return None
+    number = float(value)
+    return int(value) if number.is_integer() else number
 
 
 def number_cells(name: str, values: Array) -> Cells:

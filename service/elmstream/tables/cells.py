@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -96,7 +96,12 @@ class Cells:
 def trim(text: str) -> str:
     """Drop padding, and spell accents one way."""
     text = text.strip().strip("\0").strip()
-    return text if text.isascii() else unicodedata.normalize("NFC", text.strip("\ufeff\u200b"))
+    return text if text.isascii() else _normalized("NFC", text.strip("\ufeff\u200b"))
+
+
+def _normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    # Sorting a long run of accents takes quadratic time.
+    return unicodedata.normalize(form, text) if len(text) <= 1_000 else text
 
 
 def is_gap_word(cell: Cell) -> bool:
@@ -145,7 +150,7 @@ def as_text(cell: Cell) -> str:
 
 def loose(text: str) -> str:
     """Set aside how a word was typed: Oslo, OSLO and "oslo." are one. Aa and AA are codes."""
-    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+    folded = " ".join(_normalized("NFKC", text).casefold().split()).removesuffix(".")
     return folded if len(folded) > 2 or folded == "no" else text
 
 

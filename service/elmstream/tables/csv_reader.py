@@ -12,9 +12,9 @@ import pyarrow.csv
 
 from elmstream.errors import InvalidInput, Notice, Unreadable, UnsupportedFormat
 from elmstream.limits import Limits
-from elmstream.state import Array
-from elmstream.tables.arrow_columns import flags, floats, text_cells
-from elmstream.tables.cells import PADDED, trim
+from elmstream.tables.arrow_columns import flags
+from elmstream.tables.cells import trim
+from elmstream.tables.csv_numbers import find_mark, table_of_text
 from elmstream.tables.dialect import (
     DELIMITERS,
     TOTAL,
@@ -22,9 +22,10 @@ from elmstream.tables.dialect import (
     check_header,
     find_dialect,
     is_blank,
+    repeatable,
 )
-from elmstream.tables.numerals import Notation, proof_of, read_numeral
-from elmstream.tables.table import Body, Table, check_size, clean_names, no_rows
+from elmstream.tables.numerals import Notation, read_numeral
+from elmstream.tables.table import Body, check_size, clean_names, no_rows
 
 _PARAMETERS = {
     "header": ("present", "absent"),
@@ -33,6 +34,7 @@ _PARAMETERS = {
 }
 _MARKS = {"point": ".", "comma": ","}
 _BLOCK_BYTES = 2**24  # limits are checked after each; also the longest row
+_MOST_SKIPPED = 50_000  # lines of spaces, each of which costs a call into Python
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|")
 _TOTAL = re.compile(TOTAL, re.I)
 
@@ -52,11 +54,14 @@ def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
     if dialect.end >= len(data):
         raise _header_only(data)
     check_size(1, _least_width(dialect), limits)
+    rows = data[dialect.end :]
     if header is None:
         check_header(dialect.header)
+        if repeat := repeatable(data, dialect):
+            rows = rows.replace(b"\n%b\r\n" % repeat, b"\n").replace(b"\n%b\n" % repeat, b"\n")
     # A sender who spells out the layout is a program, whose last rows are neither padding nor sums.
     exact = header is not None and "delimiter" in options
-    batch, empty_rows = _drop_empty_rows(_split(data[dialect.end :], dialect, limits), exact)
+    batch, empty_rows = _drop_empty_rows(_split(rows, dialect, limits), exact)
     names, columns = None, batch.columns
     if header != "absent":
         names, columns = _named(dialect.header, columns)
@@ -65,8 +70,10 @@ def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
     if "decimal" in options:
         notation = Notation(dialect.delimiter, _MARKS[options["decimal"]], declared=True)
     else:
-        notation = Notation(dialect.delimiter, _find_mark(data, dialect.delimiter, columns))
-    return Body(_table(names, columns, notation), limits, warnings=warnings, empty_rows=empty_rows)
+        notation = Notation(dialect.delimiter, find_mark(data, dialect.delimiter, columns))
+    return Body(
+        table_of_text(names, columns, notation), limits, warnings=warnings, empty_rows=empty_rows
+    )
 
 
 def _least_width(dialect: Dialect) -> int:
@@ -95,10 +102,7 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
 
     def on_odd_row(row: Any) -> str:
         nonlocal skipped
-        if (
-            is_blank(row.text.replace("\xa0", " ").encode(), delimiter)
-            and skipped < limits.max_rows
-        ):
+        if is_blank(row.text.replace("\xa0", " ").encode(), delimiter) and skipped < _MOST_SKIPPED:
             skipped += 1
             return "skip"
         ragged.append((row.number - 1 - skipped, row.actual_columns))
@@ -132,8 +136,8 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
         row, cells = ragged[0]
         raise InvalidInput(
             "ragged_rows",
-            f"Row {row} has {cells:,} cells, and the header has {dialect.width:,}. Give every row "
-            f"the same length, and put quotes around a cell that holds {delimiter!r}.",
+            f"Row {row} has {cells:,} cell{'s' * (cells > 1)}, and the header {dialect.width:,}. "
+            f"Give every row the same length, and put quotes around a cell with {delimiter!r}.",
             row,
         ) from None
     if not rows:
@@ -206,56 +210,3 @@ def _drop_totals(columns: list[Any]) -> tuple[list[Any], tuple[Notice, ...]]:
             notice = Notice("totals_row", "The last row holds totals, so it was left out.")
             return [column.slice(0, rows - 1) for column in columns], (notice,)
     return columns, ()
-
-
-def _find_mark(data: bytes, delimiter: str, columns: list[Any]) -> str | None:
-    """Return the decimal mark that the table's cells agree on, where it could matter."""
-    if delimiter == "," and not (b'"' in data and re.search(rb',\d+ *"', data)):
-        return None
-    cells = pa.concat_arrays(columns)
-    shown = [
-        mark
-        for mark in ".,"
-        if (b"." in data or b"," in data)
-        and flags(pc.match_substring_regex(cells, proof_of(mark))).any()
-    ]
-    return shown[0] if len(shown) == 1 else None
-
-
-def _table(names: tuple[str, ...] | None, columns: list[Any], notation: Notation) -> Table:
-    numbers = np.full((len(columns), len(columns[0])), np.nan)
-    plain = [i for i, c in enumerate(columns) if not (c[0].as_py() or "")[:1].isalpha()]
-    worded = set(range(len(columns))).difference(plain)
-    # Most tables convert in one call. Only if that fails is each column tried alone.
-    groups = [plain] if plain else []
-    for group in groups:
-        values = _plain_numbers(pa.concat_arrays([columns[i] for i in group]), notation)
-        if values is not None:
-            numbers[group] = values.reshape(len(group), -1)
-        elif len(group) > 1:
-            groups += [[position] for position in group]
-        else:
-            worded.update(group)
-    return Table(
-        names,
-        numbers.T,
-        frozenset(worded),
-        lambda position, name: text_cells(name, columns[position], notation),
-        notation,
-        padded=lambda position: flags(pc.match_substring_regex(columns[position], PADDED)).any(),
-    )
-
-
-def _plain_numbers(column: Any, notation: Notation) -> Array | None:
-    """Convert text to numbers, or return None if any cell needs a closer look."""
-    if notation.mark == "," or (notation.mark is None and notation.delimiter != ","):
-        if flags(pc.match_substring(column, ".")).any():
-            return None  # it may group thousands
-        if notation.mark == ",":
-            column = pc.replace_substring(column, ",", ".")
-    try:
-        values = floats(pc.ascii_trim_whitespace(column).cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    finite = np.count_nonzero(np.isfinite(values))
-    return values if finite == len(column) - column.null_count else None

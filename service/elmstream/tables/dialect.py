@@ -13,8 +13,6 @@ from elmstream.tables.numerals import read_numeral
 from elmstream.tables.timestamps import read_timestamp
 from elmstream.tables.wording import listing
 
-SAMPLE_BYTES = 2**22  # enough of a file's start for `find_dialect`
-
 TOTAL = r"((grand )?totals?|sum|summe|gesamt|totaal|totale|totalt)\s*:?"
 DELIMITERS = {
     "comma": ",",
@@ -31,8 +29,10 @@ DELIMITERS = {
 _USUAL = (b"\t", b";", b"|", b",")
 _SEP_LINE = re.compile(rb'"?sep=([\t;|,:^~ ])"?[\t;,]*(\r\n?|\n)', re.I)
 _LINE = re.compile(rb"([^\r\n]*)[\r\n]*")
+_SAMPLE_BYTES = 2**22
 _SAMPLE_RECORDS = 40
 _SAMPLE_CELLS = 2_000
+_MOST_CELLS = 2**17  # of one record; the rest of a wider one is not worth splitting
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def find_dialect(
     data: bytes, delimiter: str | None = None, header: str | None = None
 ) -> Dialect | None:
     """Find what the caller doesn't say from the start of `data`. None if it holds no cells."""
-    data, start = data[:SAMPLE_BYTES], 0
+    data, start = data[:_SAMPLE_BYTES], 0
     if sep := _SEP_LINE.match(data):
         delimiter, start = delimiter or sep[1].decode(), sep.end()
     if delimiter is None:
@@ -97,6 +97,12 @@ def check_header(header: tuple[str, ...]) -> None:
             f"The first row looks like data, not a header: {listing(header)}. Add a line of column "
             "names. If these are names, send Content-Type: text/csv; header=present.",
         )
+
+
+def repeatable(data: bytes, dialect: Dialect) -> bytes | None:
+    """Return the header's line, if a copy of it below can only come from joining files."""
+    is_distinct = dialect.width > 1 and not any(map(read_numeral, dialect.header))
+    return data[dialect.start : dialect.end].rstrip(b"\r\n") if is_distinct else None
 
 
 def is_blank(line: bytes, delimiter: str) -> bool:
@@ -143,7 +149,9 @@ def _find_header(records: list[_Record]) -> int:
 
 def _differ_by_empty_cells(header: _Record, rows: list[_Record]) -> bool:
     shared = min(len(header.cells), len(rows[0].cells))
-    return not any(cell.strip() for record in (header, *rows) for cell in record.cells[shared:])
+    return len(rows[0].cells) == len(rows[-1].cells) and not any(
+        cell.strip() for record in (header, *rows) for cell in record.cells[shared:]
+    )
 
 
 def _sample(data: bytes, start: int, delimiter: bytes) -> list[_Record]:
@@ -163,13 +171,13 @@ def _records(data: bytes, start: int, delimiter: bytes) -> Iterator[_Record]:
     while start < len(data):
         line = _LINE.match(data, start)
         assert line is not None
-        cells, end = line[1].split(delimiter), line.end()
+        cells, end = line[1].split(delimiter, _MOST_CELLS), line.end()
         if b'"' in line[1]:
             cells = []
             for cell in _cell_pattern(delimiter).finditer(data, start):
                 cells.append((cell[1] or b"").replace(b'""', b'"') + cell[2])
-                if cell[3] != delimiter:
-                    end = cell.end()
+                if cell[3] != delimiter or len(cells) > _MOST_CELLS:
+                    end = max(end, cell.end())
                     break
         yield _Record(cells, sum(map(bool, map(bytes.strip, cells))), start, end)
         start = end

@@ -108,6 +108,9 @@ def _settle_marks(
             "ambiguous_number",
             "has another decimal mark than the rest of the column. Use the point or the comma.",
         )
+    texts = [str(cell).strip() for cell in cells.values] if cells.untyped and not shown else []
+    # A writer that pads 1.200 to three decimals would not leave 950 bare.
+    grouped = any(map(str.isdigit, texts)) and any(texts[place][-1] == "0" for place in numerals)
     for place, numeral in numerals.items():
         if numeral.whole is None:
             continue
@@ -117,7 +120,7 @@ def _settle_marks(
             notation = notation._replace(mark=marks.get(notation.delimiter or ""))
         column_mark = shown[0][0] if shown and not cells.notation.mixed else None
         value = settle(numeral, column_mark, notation)
-        if value is None:
+        if value is None or (grouped and notation.mark is None and notation.delimiter != ","):
             fix = "Send it as a number."
             if cells.untyped:
                 fix = "Say which with Content-Type: text/csv; decimal=point (or decimal=comma)."

@@ -11,7 +11,14 @@ from typing import IO, Any
 from elmstream.errors import ElmstreamError, Unreadable
 from elmstream.tables.body import CSV, JSON_LINES, read_body
 from elmstream.tables.charsets import find_encoding, to_utf8
-from elmstream.tables.dialect import DELIMITERS, TOTAL, check_header, find_dialect, is_blank
+from elmstream.tables.dialect import (
+    DELIMITERS,
+    TOTAL,
+    check_header,
+    find_dialect,
+    is_blank,
+    repeatable,
+)
 from elmstream.tables.table import DEFAULT_LIMITS, no_rows
 
 BLOCK_BYTES = 2**24
@@ -72,22 +79,24 @@ def csv_blocks(
     name = next(name for name, mark in DELIMITERS.items() if mark == delimiter)
     content_type = f"{CSV}; delimiter={name}; header={header or 'present'}"
     head, rest = sample[dialect.start : dialect.end], sample[dialect.end :]
-    if decimal is None and name != "comma":
-        decimal = _find_decimal(head + rest, content_type)
+    decimal = decimal or _find_decimal(head + rest, content_type)
     if decimal is not None:
         content_type += f"; decimal={decimal}"
     first_line = len(sample[: dialect.end].splitlines()) + 1
     records = _records(enumerate(chain(rest.splitlines(True), lines), first_line), delimiter)
+    if header is None and (repeat := repeatable(sample, dialect)):
+        records = (row for row in records if row[1].rstrip(b"\r\n") != repeat)
     records = _without_padding(records, delimiter, dialect.width if keep_empty else 0, warn)
     return _blocks(head, records, rows, content_type)
 
 
 def _find_decimal(data: bytes, content_type: str) -> str | None:
     try:
-        mark = read_body(data, content_type, DEFAULT_LIMITS).table.notation.mark
+        delimiter, mark, *_ = read_body(data, content_type, DEFAULT_LIMITS).table.notation
     except ElmstreamError:
         return None  # the block that holds the fault will report it
-    return mark and {".": "point", ",": "comma"}[mark]
+    # Between commas, a quoted "1,2" is too little to go by for the whole file.
+    return {".": "point", ",": "comma"}[mark] if mark and mark != delimiter else None
 
 
 def _blocks(head: bytes, rows: Iterable[_Row], most: int, content_type: str) -> Iterator[FileBlock]:

@@ -43,9 +43,11 @@ class _Kind:
 
 def infer_type(table: Table, position: int, name: str) -> tuple[ColumnType | None, list[Notice]]:
     """Return None while there is nothing to go by, as in a column of empty cells and "NA"."""
-    if position in table.worded or (table.padded and table.padded(position)):
-        return _from_cells(table.cells(position, name))
     values = table.numbers[:, position]
+    if position in table.worded or (
+        table.padded and not (values > np.floor(values)).any() and table.padded(position)
+    ):
+        return _from_cells(table.cells(position, name))
     if np.isnan(values).all():
         return None, []
     named_id = len(values) >= _NAMED_ID_ROWS and _ID_NAME.fullmatch(name)

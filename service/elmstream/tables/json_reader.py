@@ -100,7 +100,8 @@ def _check_structure(data: bytes, limits: Limits) -> None:
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(data.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
-    depth = commas = rows = containers = 0
+    depth = commas = containers = 0
+    rows = 0.0
     in_string = False
     for start in range(0, len(marks), _SLICE):
         part = marks[start : start + _SLICE]
@@ -117,9 +118,13 @@ def _check_structure(data: bytes, limits: Limits) -> None:
         depth += int(steps.sum())
         opened = depths[steps > 0]
         containers += len(opened)
-        rows += int(np.count_nonzero(opened == 1))  # the records of JSON Lines
+        # The records of JSON Lines are at depth 1. JSON's rows are at 3, and so may be y's.
+        rows += int(np.count_nonzero(opened == 1)) + int(np.count_nonzero(opened == 3)) / 2
         # A row may also bring a y, a weight and an id. A list or object costs eight cells' memory.
-        if rows > limits.max_rows or containers > 2 * limits.max_rows + limits.max_cells // 8 + 8:
+        if (
+            rows > limits.max_rows + 1
+            or containers > 2 * limits.max_rows + limits.max_cells // 8 + 8
+        ):
             raise past_limit("rows", limits.max_rows, "Send them in smaller blocks")
         if commas > limits.max_cells + 3 * limits.max_rows + limits.max_columns + len(_KEYS):
             raise past_limit("cells", limits.max_cells, "Send the rows in smaller blocks")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from elmstream.errors import InvalidInput, Notice
 from elmstream.tables.column import Column
+from elmstream.tables.dialect import DELIMITERS
 from elmstream.tables.numerals import read_numeral
 from elmstream.tables.table import Table, fold, unnamed
 from elmstream.tables.wording import declaration, listing, quote
@@ -60,6 +61,9 @@ def unknown_column(name: str, sent: Sequence[str], known: Sequence[str]) -> Inva
 def header_hint(names: Sequence[str]) -> str:
     if any(map(read_numeral, names)):
         return " The names look like data: does the table lack its header row?"
+    if len(names) == 1 and (found := set(names[0]).intersection(DELIMITERS.values())):
+        name = next(name for name, mark in DELIMITERS.items() if mark in found)
+        return f" If that is several names, send them unquoted, as text/csv; delimiter={name}."
     return ""
 
 

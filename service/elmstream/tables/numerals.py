@@ -12,7 +12,8 @@ _AMOUNT = re.compile(
     r"[-+(]?(?P<before>[$€£¥₹] ?|[A-Z]{3} )?[-+]?\d[\d.,]{0,30}"
     r"(?P<after> ?[%$€£¥₹°℃][CF]?| [^\W\d_][\w/.²³]{0,7}|[kcm]?[gm]|m?s|[-)])?"
 )
-_OTHER_MARK = {".": ",", ",": "."}
+_LONGEST = 1_000
+OTHER_MARK = {".": ",", ",": "."}
 
 # Full-width digits, the typographic minus, and the spaces and apostrophe that group thousands.
 _TO_ASCII = str.maketrans("０１２３４５６７８９．−－–\xa0\u202f\u2009’", "0123456789.---   '")
@@ -50,7 +51,7 @@ class Carried(str):
 
 def read_numeral(text: str) -> Numeral | None:
     """Return the number that trimmed `text` spells, or None."""
-    if text[:1].isalpha() and text[0] not in "iI":  # the quick way out for words
+    if len(text) > _LONGEST or (text[:1].isalpha() and text[0] not in "iI"):
         return None
     if not text.isascii():
         text = text.translate(_TO_ASCII)
@@ -64,7 +65,7 @@ def read_numeral(text: str) -> Numeral | None:
     if (match := _GROUPED.fullmatch(text)) and match[2] != match[3]:
         digits, separator, mark, fraction = match.groups()
         value = float(f"{digits.replace(separator, '')}.{fraction or 0}")
-        return Numeral(value, mark or _OTHER_MARK.get(separator))
+        return Numeral(value, mark or OTHER_MARK.get(separator))
     return None
 
 
@@ -73,7 +74,9 @@ def settle(numeral: Numeral, shown: str | None, notation: Notation) -> float | N
 
     `shown` is the decimal mark of the other cells in the column.
     """
-    mark = notation.mark if notation.declared else shown or notation.mark
+    mark = shown or notation.mark
+    if notation.declared and mark != notation.mark:
+        return None
     if not shown and not notation.declared and numeral.mark == ".":
         if mark is None and notation.delimiter != ";":
             mark = "."
@@ -88,15 +91,3 @@ def share_a_unit(texts: Iterable[str]) -> bool:
     """Whether these are all amounts of one thing, such as $12 or 7.5 kg."""
     units = {match and (match["before"], match["after"]) for match in map(_AMOUNT.fullmatch, texts)}
     return 0 < len(units) <= 2 and None not in units and (None, None) not in units
-
-
-def proof_of(mark: str) -> str:
-    """Return a pattern for the cells that can only be read with this decimal mark."""
-    point, group = re.escape(mark), re.escape(_OTHER_MARK[mark])
-    forms = (
-        rf"(0|\d{{4,}})?{point}\d+",
-        rf"\d+{point}(\d{{1,2}}|\d{{4,}})",
-        rf"\d{{1,3}}([{group} '\xa0\x{{202f}}]\d{{3}})+{point}\d+",
-        rf"\d{{1,3}}({group}\d{{3}}){{2}}",
-    )
-    return rf"^\s*[+-]?({'|'.join(forms)})([eE][+-]?\d+)?\s*$"

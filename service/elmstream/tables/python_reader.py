@@ -14,7 +14,7 @@ import pyarrow as pa
 from elmstream.errors import InvalidInput
 from elmstream.limits import Limits
 from elmstream.state import Array
-from elmstream.tables.arrow_columns import arrow_cells, iso_texts, number_cells
+from elmstream.tables.arrow_columns import arrow_cells, from_decimal, iso_texts, number_cells
 from elmstream.tables.arrow_reader import arrow_body
 from elmstream.tables.cells import Cell, Cells
 from elmstream.tables.json_reader import check_one_per_row
@@ -154,7 +154,7 @@ def _cell(value: Any, depth: int = 0) -> Cell:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     if isinstance(value, decimal.Decimal):
-        return None if value.is_nan() else str(value)
+        return from_decimal(value)
     if depth < 3 and isinstance(value, Mapping):
         return {_cell(str(key)): _cell(item, depth + 1) for key, item in value.items()}
     if depth < 3 and (isinstance(value, list | tuple | range) or np.ndim(value)):

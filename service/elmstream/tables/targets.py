@@ -88,7 +88,9 @@ class Targets:
         if targets.task == "regression":
             return (*targets._values(cells, width, marks), warnings)
         targets, y = targets._labels(cells, limits)
-        return targets, y, warnings + _similar(targets.classes, len(self.classes), cells.name)
+        if len(targets.classes) > len(self.classes):
+            warnings += _doubt_classes(targets.classes, len(self.classes), cells.name)
+        return targets, y, warnings
 
     def _told(self, task: Task | None) -> "Targets":
         if task is None or (task == self.task and not self.guessed):
@@ -174,10 +176,14 @@ class Targets:
             )
 
 
-def _similar(classes: Sequence[Label], known: int, name: str) -> list[Notice]:
-    """Warn of a new class that may be an earlier one, typed another way."""
+def _doubt_classes(classes: Sequence[Label], known: int, name: str) -> list[Notice]:
+    """Warn of a new class that may be a slip: an earlier one retyped, or a word among numbers."""
+    is_number = [read_numeral(str(label)) is not None for label in classes]
+    if len(set(is_number[:known])) < 2 == len(set(is_number)):
+        word = quote(classes[is_number.index(False)])
+        return [Notice("mixed_labels", f"The classes mix numbers with {word}. Is it a slip?", name)]
     first: dict[str, Label] = {}
-    for place, label in enumerate(classes if len(classes) > known else ()):
+    for place, label in enumerate(classes):
         other = first.setdefault(loose(str(label)), label)
         if place >= known and other is not label:
             detail = (
@@ -251,7 +257,4 @@ def _guess(cells: Cells) -> tuple[Task, list[Notice]]:
     for place, value in numbers.items():
         if value not in _LIKELY_CLASSES:
             raise cells.refuse(place, "ambiguous_task", f"could be a class or an amount. {_EITHER}")
-    if words and cells.untyped:
-        detail = f"The target mixes numbers with {quote(cells.values[words[0]])}, which is a class."
-        return "classification", [Notice("mixed_labels", detail, cells.name)]
     return "classification", []
