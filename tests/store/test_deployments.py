@@ -1,7 +1,9 @@
 """Cluster, Sentinel, TLS, logins and replicas. tests/faults has their failures under traffic."""
 
 import asyncio
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from redis.crc import key_slot
@@ -21,8 +23,8 @@ from tests.support.processes import RedisServer, Service, free_port, wait_for
 
 pytestmark = pytest.mark.anyio
 
-# As in docs/guarantees.md.
-ACL = "~elmstream:* +@read +@write +@scripting +@connection -@dangerous +info +config|get +time"
+GUIDE = (Path(__file__).parents[2] / "docs" / "guarantees.md").read_text()
+ACL = GUIDE.partition("ACL SETUSER elm on >PASSWORD")[2].partition("\n")[0].split()
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +71,9 @@ async def refusal(store):
 
 async def test_a_cluster_spreads_models_over_its_shards(started, tmp_path, open_store):
     shards = started(Cluster(tmp_path, shards=2, replicas=0, requirepass="pw"))
-    url = shards.nodes[0].url.replace("//", "//:pw@")
+    for node in shards.nodes:
+        node.client.execute_command("ACL", "SETUSER", "elm", "on", ">own", *ACL)
+    url = shards.nodes[0].url.replace("//", "//elm:own@")
     service = started(Service(tmp_path, redis_url=url, redis_mode="cluster"))
     assert ok(service.http.get("/health/ready"))["warnings"] == []
     names = ["a", "b"]
@@ -80,7 +84,7 @@ async def test_a_cluster_spreads_models_over_its_shards(started, tmp_path, open_
     assert [found["model"] for found in ok(service.http.get("/models"))["models"]] == names
 
     with pytest.raises(Unavailable, match="ELMSTREAM_REDIS_MODE is cluster"):
-        await open_store(redis_url=url).model("a").head()
+        await open_store(redis_url=url, prefix="elmstream").model("a").head()
     # As after a failover of the shard that holds the list of names.
     shards.primary_of("elmstream:models").client.zrem("elmstream:models", "a")
     ok(service.http.post("/models/a/checkpoints"))
@@ -95,7 +99,7 @@ async def test_a_user_confined_to_the_prefix_works_over_tls(started, tmp_path, t
     port = free_port()
     risky = {"appendonly": "no", "appendfsync": "everysec", "maxmemory_policy": "allkeys-lru"}
     server = started(RedisServer(tmp_path, tls_port=port, requirepass="admin", **tls, **risky))
-    server.client.execute_command("ACL", "SETUSER", "elm", "on", ">p@ss/word", *ACL.split())
+    server.client.execute_command("ACL", "SETUSER", "elm", "on", ">p@ss/word", *ACL)
     url = f"rediss://elm:p%40ss%2Fword@127.0.0.1:{port}/3{trusting(tls)}"
     service = started(Service(tmp_path, redis_url=url))
     use_every_route(ModelRoutes(service.http))
@@ -214,6 +218,34 @@ async def test_nothing_is_acknowledged_until_a_replica_has_it(started, tmp_path,
         follow()
         assert (await learn())["duplicate"]
         assert replica.client.hexists("elmstream:{m}:receipts", "key")
+    finally:
+        await models.close()
+
+
+async def test_a_running_service_carries_on_from_a_restored_dump(started, tmp_path):
+    server = started(RedisServer(tmp_path, appendonly="no"))
+    models = Models(Settings(redis_url=server.url), lambda *_: None)
+
+    async def learn(number):
+        body = from_python(*two_classes(5, number))
+        reply = await models.learn("m", NewBlock(Roles(), body, retry=Retry(str(number), "")))
+        return reply["version"], reply["duplicate"]
+
+    try:
+        await models.configure("m", {"algorithm": "os-elm", "hidden_units": 8})
+        await learn(1)
+        server.client.save()
+        shutil.copy(server.folder / "dump.rdb", tmp_path / "backup.rdb")
+        await learn(2)
+        before = await models.summary("m", ["beta"])
+        assert (await models.summary("m"))["version"] == 2
+        server.kill()
+        shutil.copy(tmp_path / "backup.rdb", server.folder / "dump.rdb")
+        await asyncio.to_thread(server.start)
+        assert (await models.summary("m"))["version"] == 1
+        assert [await learn(1), await learn(2)] == [(1, True), (2, False)]
+        after = await models.summary("m", ["beta"])
+        assert after["arrays"]["beta"] == pytest.approx(before["arrays"]["beta"])
     finally:
         await models.close()
 
