@@ -97,14 +97,21 @@ def test_an_error_gives_the_line_in_the_file(command, write, content, place, is_
         (FILES["parquet"][:-20], "Parquet"),
         (b"PK\x03\x04\x14\x00", "save it as CSV"),
         (json.dumps(ROWS), "JSON Lines"),
+        (b"# exported today\n" + as_json_lines(), "line 1, character"),
         (b"a,b\n1,x\n", "--target"),
         (b"a,target\n1,50\n", "--task regression"),
     ],
-    ids=["empty", "header", "gzip", "parquet", "excel", "array", "target", "task"],
+    ids=["empty", "header", "gzip", "parquet", "excel", "array", "comment", "target", "task"],
 )
 def test_a_file_that_cannot_be_learned_leaves_no_model(command, write, model, content, message):
     assert message in command("learn", write(content), config=False, status=1).err
     assert model.get().status_code == 404
+
+
+def test_a_misspelt_column_to_ignore_is_refused(command, write):
+    assert (
+        '"twon" is missing' in command("learn", write(as_csv()), "--ignore", "twon", status=1).err
+    )
 
 
 def test_a_missing_file_is_named(command, tmp_path):

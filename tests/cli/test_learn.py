@@ -148,6 +148,8 @@ def test_the_whole_file_decides_the_task_and_the_types(command, write, model):
         ([n / 7 for n in range(60)], [], True),
         ("a" * 30 + "b" * 30, ["--shuffle"], False),
         ("a" * 20 + "b" * 20 + "a" * 20, [], False),
+        ("ab" * 200 + "aab" * 10 + "c" * 100 + "ab" * 50, [], True),
+        ("abc" * 200, [], False),
         ("a" * 60, [], False),
     ],
 )

@@ -8,11 +8,12 @@ from typing import Any
 from elmstream.cli.feed import Feed
 from elmstream.cli.progress import Progress
 from elmstream.cli.sources import Source, open_source
-from elmstream.cli.survey import Survey, is_sorted_by_target
+from elmstream.cli.survey import Survey, target_order
 from elmstream.cli.terminal import counted, printable, say, warn
 from elmstream.client import Client
 from elmstream.config import ModelConfig
 from elmstream.errors import Conflict, ElmstreamError, NotFound
+from elmstream.tables.roles import absent, find
 from elmstream.tables.schema import Labelled, Roles, Schema
 from elmstream.tables.table import NO_LIMITS, fold
 
@@ -21,6 +22,8 @@ _SURVEY_ROWS = 5_000
 
 def run(args: Namespace) -> None:
     with open_source(args, args.shuffle) as source, Client(args.url, args.model) as client:
+        if args.ignore and source.rereadable:
+            _check_ignored(source, args.ignore)
         summary = _prepare_model(client, args)
         is_new = not summary.get("rows_seen")
         roles = Roles(args.target, args.task, args.weight, args.id)
@@ -55,6 +58,16 @@ def run(args: Namespace) -> None:
         if not source.rereadable:
             _warn_if_sorted(source, _sample(survey))
         _report(args, progress, feed.skipped, summary)
+
+
+def _check_ignored(source: Source, ignored: list[str]) -> None:
+    """A misspelt name would leave the real column among the inputs."""
+    rows = next(source.batches(1))
+    with source.blaming(rows):
+        table = source.body(rows).table
+    for name in ignored:
+        if table.names and table.keys is None and find(name, table.names) is None:
+            raise absent("ignored", name, table.names)
 
 
 def _prepare_model(client: Client, args: Namespace) -> dict[str, Any]:
@@ -117,10 +130,11 @@ def _correct(client: Client, keys: dict[str, Any], sample: Labelled) -> None:
 
 
 def _warn_if_sorted(source: Source, sample: Labelled | None) -> None:
-    if sample and is_sorted_by_target(sample):
+    if sample and (order := target_order(sample)):
         say(
-            f"warning: {source.name} is sorted by its target, which a model takes for drift: it "
-            "will favour the last rows. Unless this is their order in time, use --shuffle."
+            f"warning: {source.name} is {order} by its target, which a model takes for drift: it "
+            "will favour the last rows. Unless this is their order in time, use --shuffle (with "
+            "--pass 2 for rows that are learned by then)."
         )
 
 

@@ -187,7 +187,8 @@ def _is_json(start: bytes, charset: str | None) -> bool:
             "not_json_lines",
             "This is one JSON document. Write a record a line (JSON Lines), as `jq -c '.[]'` does.",
         )
-    return bool(re.match(r'\{\s*["}]', text))
+    # A comment above the records is then reported as such, and not as a ragged CSV.
+    return bool(re.match(r'((#|//|```).*+\s*+)*+\{\s*["}]', text))
 
 
 @contextmanager

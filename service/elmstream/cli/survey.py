@@ -1,7 +1,7 @@
 """Internal. What a whole file shows and its first block may not: types, the task and the order."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from elmstream.tables.table import NO_LIMITS
 
 SAMPLE_ROWS = 10_000
 SAMPLE_BYTES = 2**22
+MOST_STRETCHES = 40
 
 
 class Survey:
@@ -67,11 +68,23 @@ class Survey:
         return keys if first.task == whole.task else {**keys, "task": whole.task}
 
 
-def is_sorted_by_target(sample: Labelled) -> bool:
-    """Whether each class is in one run of rows, or the amounts only rise or only fall."""
+def target_order(sample: Labelled) -> Literal["sorted", "grouped"] | None:
+    """Sorted: each class is in one run of rows, or the amounts only rise or only fall.
+    Grouped: some stretch of the file has quite other targets than the whole."""
     y = sample.y
-    if y.ndim == 1:
-        classes = len(np.unique(y))
-        return 1 < classes <= len(y) // 10 and bool(np.count_nonzero(np.diff(y)) < classes)
-    steps = np.diff(y[:, 0])
-    return len(y) >= 20 and bool((steps > 0).any() != (steps < 0).any())
+    if y.ndim == 2:
+        steps = np.diff(y[:, 0])
+        if len(y) >= 20 and (steps > 0).any() != (steps < 0).any():
+            return "sorted"
+        y = np.searchsorted(np.quantile(y[:, 0], [1 / 3, 2 / 3]), y[:, 0])
+    elif 1 < (classes := len(np.unique(y))) <= len(y) // 10:
+        if np.count_nonzero(np.diff(y)) < classes:
+            return "sorted"
+    shares = np.bincount(y) / len(y)
+    # A stretch has enough rows for each class that chance alone stays far below the threshold.
+    stretches = min(MOST_STRETCHES, len(y) // max(100, 10 * len(shares)))
+    for stretch in np.array_split(y, max(stretches, 1)):
+        own = np.bincount(stretch, minlength=len(shares)) / len(stretch)
+        if np.abs(own - shares).sum() / 2 > 1 / 3:
+            return "grouped"
+    return None
