@@ -128,3 +128,24 @@ def test_models_are_listed_in_pages(service):
         pages.append([entry["model"] for entry in page["models"]])
         cursor = page["next"]
     assert pages == [names[:2], names[2:4], names[4:]]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"columns": {"a": "number", "typo": "category"}}, {"columns": {"a": "number"}}),
+        ({"rbm": {"epochs": 3, "momentum": 0.5}}, {"rbm": {"epochs": 3}}),
+        ({"classes": [True, False]}, {"classes": [1, 0]}),
+    ],
+)
+def test_a_key_sent_again_before_any_rows_is_replaced_whole(model, service, first, second):
+    replaced = ok(model.create(**first).put(json=second))
+    fresh = ModelRoutes(service.http).create(**second).summary()
+    assert repr({**replaced, "model": ""}) == repr({**fresh, "model": ""})
+
+
+def test_put_settles_a_task_that_was_guessed(model):
+    model.learn([[1], [2]], [1, 2])
+    refused(model.post("/blocks", json={"X": [[3]], "y": [25]}), 422)
+    ok(model.put(json={"task": "classification"}))
+    assert model.learn([[3]], [25])["version"] == 2

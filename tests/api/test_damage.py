@@ -12,7 +12,7 @@ BLOCK = {"X": [[1, 1, 0, 0]], "y": ["high"]}
 
 @pytest.fixture
 def stored(model, redis_server):
-    """Six blocks, with checkpoints at versions 1, 3 and 5."""
+    """Six blocks, with checkpoints at versions 1 and 3, and a PATCH's at 5."""
     model.create(algorithm="rbm-os-elm", hidden_units=8, warmup_rows=1)
     for seed, rows in enumerate([100, 2, 2, 2, 2, 2]):
         model.learn(*two_classes(rows, seed))

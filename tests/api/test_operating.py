@@ -144,3 +144,8 @@ def test_a_block_in_flight_is_finished_before_the_service_stops(
         redis_server.client.delete(lease)
         assert waiting.result()["rows_seen"] == 25
     assert leaving.child.wait(30) == 0
+
+
+@pytest.mark.parametrize("path", ["/", "/health/live", "/health/ready"])
+def test_a_probe_may_send_head(service, path):
+    assert service.http.head(path).status_code == 200

@@ -101,3 +101,12 @@ def test_a_bad_block_among_waiting_ones_fails_alone(model):
         assert list(pool.map(write, range(48))) == [422, 200, 200, 200] * 12
     summary = model.summary()
     assert (summary["version"], summary["rows_seen"]) == (37, 56)
+
+
+def test_labels_that_taught_nothing_are_remembered_too(model, replica):
+    model.learn([[1]], ["a"])
+    model.on(replica).learn([[2]], ["b"])
+    body = {"ids": ["ghost"], "y": ["a"]}
+    first = ok(model.post("/labels", json=body, key="k"))
+    assert ok(model.post("/labels", json=body, key="k")) == {**first, "duplicate": True}
+    assert model.on(replica).learn([[3]], ["b"])["version"] == 3

@@ -47,7 +47,7 @@ def test_a_moved_model_goes_on_as_if_it_had_stayed(model, replica, algorithm):
     [
         (lambda data: b"", "damaged_snapshot"),
         (lambda data: data[: len(data) // 2], "damaged_snapshot"),
-        (lambda data: data[:5_000] + b"rot" + data[5_003:], "damaged_snapshot"),
+        (lambda data: data.replace(b'"rows_seen":50', b'"rows_seen":51'), "damaged_snapshot"),
         (lambda data: rewritten(data, array_0=np.zeros(3)), "damaged_snapshot"),
         (lambda data: rewritten(data, state=np.array([{}], object)), "damaged_snapshot"),
         (lambda data: rewritten(data, format=np.array(2)), "newer_format"),
@@ -145,3 +145,29 @@ def test_a_bad_feed_is_seen_and_undone(model):
     assert model.predict(PROBE) == {**predictions, "version": 17}
     assert model.summary() == {**good, "version": 17}
     assert ok(model.get("/history"))["points"][-1]["rollback"]
+
+
+def test_a_checkpoint_taken_by_hand_outlasts_the_feed_it_is_to_undo(model):
+    model.create(algorithm="os-elm", hidden_units=4, warmup_rows=1).learn(*two_classes(1))
+    ok(model.post("/checkpoints"))
+    for power in range(1, 13):  # each doubles the rows, and so brings a checkpoint
+        model.learn(*two_classes(2**power))
+    assert roll_back(model, 1)["rows_seen"] == 1
+
+
+def test_restoring_the_wrong_file_can_be_undone(model, service):
+    other = ModelRoutes(service.http)
+    other.learn([[1]], [0.5])
+    model.learn(*two_classes(100))
+    model.learn(*two_classes(1, seed=1))
+    before = model.predict(PROBE)
+    ok(model.put("/snapshot", content=download(other)))
+    roll_back(model, 2)
+    assert model.predict(PROBE) == {**before, "version": 4}
+
+
+def test_a_rollback_undoes_a_patch(model):
+    model.learn(*two_classes(20))
+    ok(model.request("PATCH", json={"half_life": 5}))
+    roll_back(model, 1)
+    assert model.summary()["config"]["half_life"] == "auto"

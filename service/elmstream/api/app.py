@@ -67,7 +67,7 @@ def create_app() -> FastAPI:
         exception_handlers={HTTPException: routing_problem},
     )
     add_routes(app, Services(settings, models, metrics, Room(settings.max_waiting_bytes)))
-    app.add_api_route("/", _dashboard, include_in_schema=False)
+    app.add_api_route("/", _dashboard, methods=["GET", "HEAD"], include_in_schema=False)
     app.mount(STATIC, _FreshFiles(directory=_FILES))
     app.add_middleware(Shortcut, app.routes)
     app.add_middleware(Frontdoor, Guard(settings), metrics)

@@ -6,10 +6,11 @@ import os
 import sys
 from contextlib import suppress
 from contextvars import ContextVar
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+
+from elmstream.clock import now
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -38,7 +39,7 @@ def log_request(level: int, fields: dict[str, Any]) -> None:
 
 def _line(level: int, message: str, fields: dict[str, Any]) -> dict[str, Any]:
     line = {
-        "time": datetime.now(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z"),
+        "time": now(),
         "level": logging.getLevelName(level).lower(),
         "message": message,
         "pid": os.getpid(),

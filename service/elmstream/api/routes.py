@@ -100,7 +100,7 @@ async def label(call: Call, query: shapes.LabelsQuery) -> Reply:
     for key in ("target", "task"):
         if len({getattr(query, key), getattr(sent, key)} - {None}) > 1:
             detail = f"The query and the body give different values of `{key}`. Give it once."
-            raise InvalidInput("conflicting_parameter", detail)
+            raise InvalidInput("contradiction", detail)
     roles = Roles(query.target or sent.target, query.task or sent.task)
     job = LateLabels(roles, id_texts(sent.ids), sent.y, sent.weights, retry=call.retry(data))
     return await call.models.learn(call.name, job)
@@ -195,6 +195,7 @@ async def checkpoints(call: Call, _: Any) -> Reply:
 )
 async def take_checkpoint(call: Call, _: Any) -> Reply:
     """Take a checkpoint of the current version, as before a feed that may need undoing."""
+    validate(shapes.Closed, await call.json(), "body key")
     return await call.models.take_checkpoint(call.name)
 
 

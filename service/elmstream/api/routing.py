@@ -66,9 +66,12 @@ def add_routes(app: FastAPI, services: Services) -> None:
     for route, handler in ROUTES:
         for path in route.paths:
             named = "{name}" in path
+            endpoint = _endpoint(route, handler, services)
+            if path in PUBLIC_PATHS:  # some probes send HEAD
+                app.add_api_route(path, endpoint, methods=["HEAD"], include_in_schema=False)
             app.add_api_route(
                 path,
-                _endpoint(route, handler, services),
+                endpoint,
                 methods=[route.method],
                 name=handler.__name__,
                 operation_id=handler.__name__ + "_named" * named,

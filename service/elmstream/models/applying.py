@@ -37,7 +37,9 @@ def apply(
             draft, [job for job in jobs if isinstance(job, Learning)], pending, limits
         )
     for job, reply in outcomes.items():
-        if job.retry and isinstance(reply, dict) and reply["version"] > draft.parent.version:
+        if job.retry and isinstance(reply, dict) and (draft.changed or draft.parent.token):
+            if not draft.changed:  # labels of which none was pending
+                draft.note()
             # A later rollback may bring back a state in which the earlier attempt counts.
             earlier = undone[job.retry.key].applied[-7:] if job.retry.key in undone else []
             applied = [*earlier, (draft.epoch, reply["version"])]

@@ -19,19 +19,27 @@ def create(keys: dict[str, Any], limits: Limits) -> Model:
 
 
 def reconfigure(model: Model, keys: dict[str, Any], limits: Limits) -> Model:
-    """Return the model itself if the keys agree with it, or, if it has no rows, a new one."""
-    parse_config({**model.declared, **keys} if not model.rows_seen else keys)
-    differing = [key for key, value in keys.items() if not _agrees(model, key, value)]
-    if not differing:
-        return model
-    if model.rows_seen:
+    """Replace the keys of a model with no rows. Return the model itself if that changes nothing."""
+    declared = {**model.declared, **keys}
+    # By repr, since to Python the classes [1, 0] are the classes [True, False].
+    return model if repr(declared) == repr(model.declared) else create(declared, limits)
+
+
+def confirm(model: Model, keys: dict[str, Any]) -> bool:
+    """Check keys against a model with rows. Return whether they settled a task it had guessed."""
+    parse_config(keys)
+    if differing := [key for key, value in keys.items() if not _agrees(model, key, value)]:
         fix = "PATCH it, or DELETE" if set(differing) <= set(CHANGEABLE) else "DELETE"
         raise Conflict(
             "config_conflict",
             f"This model has learned {model.rows_seen:,} rows with another "
             f"`{'`, `'.join(differing)}`. {fix} it to start again, or use a new model name.",
         )
-    return create({**model.declared, **keys}, limits)
+    targets = model.schema.targets
+    if not (targets.guessed and keys.get("task")):
+        return False
+    model.schema = replace(model.schema, targets=replace(targets, guessed=False))
+    return True
 
 
 def amend(model: Model, keys: dict[str, Any], limits: Limits) -> None:
@@ -75,7 +83,7 @@ def _agrees(model: Model, key: str, value: Any) -> bool:
     declared = model.config.model_dump()[key]
     if key == "columns":
         declared = {**{column.name: column.type for column in model.schema.columns}, **declared}
-    if isinstance(value, dict) and (value or model.rows_seen):
+    if isinstance(value, dict):
         return bool(value.items() <= declared.items())
     return bool(
         value == declared or (key in ("task", "target") and value == getattr(model.schema, key))

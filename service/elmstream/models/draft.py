@@ -5,17 +5,18 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from elmstream.clock import now
 from elmstream.models import entries
 from elmstream.models.lesson import Lesson
 from elmstream.models.model import Model, Outcome
 from elmstream.models.view import PARTS
 from elmstream.state import pack
-from elmstream.store.checkpoints import thin
+from elmstream.store.checkpoints import listed, thin
 from elmstream.store.records import Checkpoint, Commit, Head, Receipt
 
 # A larger entry would stall Redis, so a checkpoint, which goes in chunks, takes its place.
@@ -43,6 +44,8 @@ class Draft:
         self._parts: set[str] = set()
         self._entry: bytes | None = None
         self._barrier = False
+        self._listed = True
+        self._pinned = False
         self._seconds = 0.0
 
     @property
@@ -52,6 +55,10 @@ class Draft:
     @property
     def epoch(self) -> str:
         return next(reversed(self._lineage))
+
+    @cached_property
+    def time(self) -> str:
+        return now()
 
     def learn(self, lessons: Sequence[Lesson]) -> Outcome:
         """Learn blocks as one, each with a version of its own. At most once a draft."""
@@ -78,10 +85,21 @@ class Draft:
         self._parts = set(PARTS)
         self._barrier = True
 
-    def checkpoint(self) -> None:
-        """Store the model as it is now, with settings that may have changed."""
+    def note(self) -> None:
+        """Commit though nothing was learned. The log stays whole, for other writers to follow."""
+        self._parts.add("moving")
+        self._entry = entries.set_up(self.model)
+
+    def adjusted(self) -> None:
+        """Settings have changed within a version, whose checkpoint must stay as it was."""
+        self.note()
         self.rewrite()
-        self._entry = entries.set_up(self.model)  # the log stays whole, for a recovery
+        self._listed = False
+
+    def checkpoint(self, pinned: bool) -> None:
+        self.note()
+        self.rewrite()
+        self._pinned = pinned
 
     def go_back(self, model: Model, event: str) -> None:
         """Carry on from an earlier or a foreign state, in a new epoch."""
@@ -89,6 +107,8 @@ class Draft:
         self.version += 1
         self._lineage = _with_new_epoch(model.lineage)
         self._events[event] += 1
+        # A rollback's checkpoint is a copy of another, and must not push a third off the list.
+        self._listed = event != "rollback"
         self.rewrite()
 
     def to_commit(self, most_checkpoints: int) -> Commit:
@@ -124,7 +144,7 @@ class Draft:
             "rows_seen": model.rows_seen,
             "task": model.schema.task,
             "algorithm": model.config.algorithm,
-            "updated_at": datetime.now(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z"),
+            "updated_at": self.time,
             "recent": model.quality.recent(),
             "drift": model.drift,
         }
@@ -133,7 +153,7 @@ class Draft:
         point = {
             "version": head.version,
             "rows_seen": self.model.rows_seen,
-            "created_at": head.brief["updated_at"],
+            "created_at": self.time,
             **head.brief["recent"],
             "reconstruction_error": self.model.reconstruction_error,
             "events": head.events,
@@ -148,15 +168,15 @@ class Draft:
             token=head.token,
             version=head.version,
             rows_seen=rows_seen,
-            created_at=head.brief["updated_at"],
+            created_at=self.time,
             size=len(data),
             checksum=zlib.crc32(data),
-            # A rollback's is a copy of another, and must not push a third off the list.
-            listed=rows_seen > 0 and not self._events["rollback"],
+            listed=self._listed and rows_seen > 0,
+            pinned=self._pinned,
         )
-        older = [c for c in head.checkpoints if c.version != new.version and c != self.damaged]
-        listed = thin([c for c in (*older, new) if c.listed], most)
-        checkpoints = [*(c for c in older if c in listed or c is older[-1]), new]
+        older = [c for c in head.checkpoints if c != self.damaged]
+        kept = thin(listed([*older, new]), most)
+        checkpoints = [*(c for c in older if c in kept or c is older[-1]), new]
         return msgspec.structs.replace(head, checkpoints=checkpoints, log_bytes=0, replay_seconds=0)
 
 

@@ -16,7 +16,6 @@ from elmstream.tables.body import Body
 from elmstream.tables.schema import Roles, Schema
 
 NO_ROLES = Roles()
-DEFAULT_LIMITS = Limits()
 
 
 class Spoiled(InvalidInput):
@@ -86,12 +85,6 @@ class Model:
         self.drift = step.drift
         self.reconstruction_error = step.reconstruction_error
         return Outcome(lesson, predicted, step.refitted, self._unused_columns(step))
-
-    def learn_body(
-        self, body: Body, roles: Roles = NO_ROLES, limits: Limits = DEFAULT_LIMITS
-    ) -> list[Notice]:
-        lesson, warnings = self.admit(body, roles, limits)
-        return warnings + self.learn([lesson]).warnings
 
     def adjust(self, config: ModelConfig, schema: Schema, declared: dict[str, Any]) -> None:
         """Take changed settings and added columns, keeping what was learned."""

@@ -1,7 +1,8 @@
 """The use cases. Each takes a model's name and returns the reply as plain data."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from elmstream.models.reader import Latest, Reader
 from elmstream.models.snapshot import read_snapshot, write_snapshot
 from elmstream.models.writer import Observer, Writer
 from elmstream.settings import Settings
+from elmstream.store.checkpoints import listed
 from elmstream.store.health import check_redis
 from elmstream.store.records import Checkpoint, Damaged, Head
 from elmstream.store.store import Store
@@ -82,43 +84,36 @@ class Models:
 
     async def summary(self, name: str, arrays: Sequence[str] = ()) -> Reply:
         if arrays:  # only a writer's copy has P
-
-            def read(draft: Draft) -> Reply:
-                found = draft.model.arrays(arrays)
-                return {"version": draft.version, **draft.model.view().summary(), "arrays": found}
-
-            summary = await self._writer.submit(name, Change(read))
-        else:
-            latest = await self._latest(name)
-            summary = {"version": latest.head.version}
-            summary |= await asyncio.to_thread(latest.view.summary)
-        return {"model": name, **summary, "labels": await self._store.model(name).pending.count()}
+            return await self._change(name, lambda draft: {"arrays": draft.model.arrays(arrays)})
+        latest = await self._latest(name)
+        summary = await asyncio.to_thread(latest.view.summary)
+        return await self._with_labels(name, {"version": latest.head.version, **summary})
 
     async def configure(self, name: str, keys: dict[str, Any]) -> tuple[bool, Reply]:
         """Return whether the model was created, and its summary."""
 
         def put(draft: Draft) -> Reply:
-            created = not draft.parent.token
+            created, before = not draft.parent.token, draft.model
             if created:
-                model = configuring.create(keys, self._settings)
-            else:
-                model = configuring.reconfigure(draft.model, keys, self._settings)
-            if model is not draft.model:
-                draft.model = model
+                draft.model = configuring.create(keys, self._settings)
+            elif not before.rows_seen:
+                draft.model = configuring.reconfigure(before, keys, self._settings)
+            elif configuring.confirm(before, keys):
+                draft.adjusted()
+            if draft.model is not before:
                 draft.rewrite()
             return {"created": created}
 
-        reply = await self._writer.submit(name, Change(put, creates=True))
-        return reply["created"], await self.summary(name)
+        reply = await self._change(name, put, creates=True)
+        return reply.pop("created"), reply
 
     async def amend(self, name: str, keys: dict[str, Any]) -> Reply:
         def patch(draft: Draft) -> Reply:
             configuring.amend(draft.model, keys, self._settings)
-            draft.checkpoint()
+            draft.adjusted()
             return {}
 
-        await self._writer.submit(name, Change(patch))
-        return await self.summary(name)
+        return await self._change(name, patch)
 
     async def delete(self, name: str) -> None:
         existed = await self._store.delete(name)
@@ -155,21 +150,29 @@ class Models:
 
     async def restore(self, name: str, snapshot: bytes, retry: Retry | None) -> Reply:
         model = await asyncio.to_thread(read_snapshot, snapshot, self._settings)
+
+        def keep_present(draft: Draft) -> Reply:
+            if draft.model.rows_seen and not _checkpoint_of(draft.parent, draft.version):
+                draft.checkpoint(pinned=False)
+            return {}
+
+        # So that a wrong file can be undone. A new or damaged model has nothing to keep.
+        with suppress(NotFound, Conflict):
+            await self._writer.submit(name, Change(keep_present))
         return await self._go_back(name, model, "restore", retry)
 
     async def checkpoints(self, name: str) -> Reply:
-        usable = _usable(await self._head(name))
+        usable = reversed(listed((await self._head(name)).checkpoints))
         return {"checkpoints": [_describe_checkpoint(checkpoint) for checkpoint in usable]}
 
     async def take_checkpoint(self, name: str) -> Reply:
         def take(draft: Draft) -> Reply:
-            if not draft.model.rows_seen:
+            if not (rows_seen := draft.model.rows_seen):
                 raise Conflict("no_rows", "There is nothing to checkpoint. Post a block first.")
-            draft.checkpoint()
-            return {}
+            draft.checkpoint(pinned=True)
+            return {"version": draft.version, "rows_seen": rows_seen, "created_at": draft.time}
 
-        await self._writer.submit(name, Change(take))
-        return _describe_checkpoint((await self._head(name)).checkpoints[-1])
+        return await self._writer.submit(name, Change(take))
 
     async def rollback(self, name: str, version: int, retry: Retry | None) -> Reply:
         store = self._store.model(name)
@@ -181,15 +184,16 @@ class Models:
                 raise repeat
             if await store.confirm(beginning.head):
                 return {"model": name, **repeat}
-        usable = {checkpoint.version: checkpoint for checkpoint in _usable(beginning.head)}
-        if version not in usable:
+        checkpoint = _checkpoint_of(beginning.head, version)
+        if checkpoint is None:
+            usable = [c.version for c in reversed(listed(beginning.head.checkpoints))]
             raise NotFound(
                 "checkpoint_not_found",
                 f"There is no checkpoint of version {version}. "
-                + (f"Choose one of {list(usable)}." if usable else "This model has none yet."),
+                + (f"Choose one of {usable}." if usable else "This model has none yet."),
             )
         try:
-            model = await load(store, usable[version], asyncio.to_thread)
+            model = await load(store, checkpoint, asyncio.to_thread)
         except Damaged as error:
             detail = f"Nothing was changed, because {error}. Choose another checkpoint."
             raise Conflict("damaged_checkpoint", detail) from error
@@ -206,6 +210,21 @@ class Models:
         job = Change(replace, replaces=True, creates=event == "restore", retry=retry)
         return {"model": name, **await self._writer.submit(name, job)}
 
+    async def _change(
+        self, name: str, apply: Callable[[Draft], Reply], creates: bool = False
+    ) -> Reply:
+        """Return the summary that `apply` leaves, with what it returns."""
+
+        def summarise(draft: Draft) -> Reply:
+            extra = apply(draft)
+            return {"version": draft.version, **draft.model.view().summary(), **extra}
+
+        summary = await self._writer.submit(name, Change(summarise, creates=creates))
+        return await self._with_labels(name, summary)
+
+    async def _with_labels(self, name: str, summary: Reply) -> Reply:
+        return {"model": name, **summary, "labels": await self._store.model(name).pending.count()}
+
     async def _latest(self, name: str) -> Latest:
         latest = await self._reader.latest(name)
         require(name, latest.head)
@@ -217,8 +236,8 @@ class Models:
         return head
 
 
-def _usable(head: Head) -> list[Checkpoint]:
-    return [checkpoint for checkpoint in reversed(head.checkpoints) if checkpoint.listed]
+def _checkpoint_of(head: Head, version: int) -> Checkpoint | None:
+    return next((c for c in listed(head.checkpoints) if c.version == version), None)
 
 
 def _describe_checkpoint(checkpoint: Checkpoint) -> Reply:

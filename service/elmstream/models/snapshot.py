@@ -12,8 +12,9 @@ import numpy as np
 from elmstream.errors import ElmstreamError, InvalidInput, TooLarge
 from elmstream.limits import Limits
 from elmstream.models.configuring import check_limits
-from elmstream.models.model import DEFAULT_LIMITS, Model
+from elmstream.models.model import Model
 from elmstream.state import Array, join_arrays, pack, split_arrays
+from elmstream.tables.table import DEFAULT_LIMITS
 
 FORMAT = 1
 

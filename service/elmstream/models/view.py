@@ -73,7 +73,8 @@ class View:
         if self.predictor is None:
             raise Conflict(
                 "no_rows",
-                "This model has learned no rows yet. Post a block of labelled rows first.",
+                "This model has learned no rows yet. Post a block of labelled rows first"
+                + (", with a weight above 0." if self.status.rows_seen else "."),
             )
         if interval is not None and self.classes is not None:
             raise InvalidInput(

@@ -7,6 +7,7 @@ from elmstream.store.connection import Connection, Script
 from elmstream.store.records import Checkpoint, Damaged
 
 CHUNK_BYTES = 2**20
+SPARED_PINS = 2
 STAGED_SECONDS = 60
 
 _CHUNK = Script("chunk")
@@ -33,15 +34,21 @@ async def read(redis: Connection, key: str, checkpoint: Checkpoint) -> bytes:
     return data
 
 
+def listed(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+    """Those to roll back to, oldest first: the last that was taken of each version."""
+    return list({c.version: c for c in checkpoints if c.listed}.values())
+
+
 def thin(checkpoints: list[Checkpoint], most: int) -> list[Checkpoint]:
     """Keep the newest two, and the rest ever further apart, so that one is always usefully old."""
     kept = list(checkpoints)
+    spared = [checkpoint for checkpoint in kept if checkpoint.pinned][-SPARED_PINS:]
     while len(kept) > most:
         versions = [0, *(checkpoint.version for checkpoint in kept)]
         # Drop the one that leaves the smallest gap, measured against that gap's age.
         gaps = [
-            (after - before) / (versions[-1] - before + 1)
-            for before, after in zip(versions, versions[2:-1], strict=False)
+            (checkpoint in spared, (after - before) / (versions[-1] - before + 1))
+            for checkpoint, before, after in zip(kept, versions, versions[2:-1], strict=False)
         ]
         del kept[gaps.index(min(gaps))]
     return kept

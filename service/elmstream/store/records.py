@@ -25,6 +25,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     size: int
     checksum: int
     listed: bool = True  # as one to roll back to; the others are kept only while they are newest
+    pinned: bool = False  # taken by hand, so thinning spares it
 
 
 class Head(msgspec.Struct, frozen=True):
