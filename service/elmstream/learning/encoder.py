@@ -102,6 +102,13 @@ class Encoder:
             flags[:, unread] = (values != constants) & ~np.isnan(values)
         return flags
 
+    def indicator_spreads(self) -> Array:
+        """Each indicator's share of its field's variation, so that many rare ones count as one."""
+        if not self.offsets.any():  # they are not centred, so their frequencies are not kept
+            return np.ones(len(self.offsets))
+        shares = self.offsets / _INDICATOR_STEP[self.scaler.scale]
+        return np.asarray(2 * shares * (1 - shares).clip(0))
+
     def commonest_stranger(self, X: Array) -> int:
         """How often the commonest category that has no input of its own occurs in X."""
         keys = _keys(X[:, self.categories])

@@ -1,12 +1,12 @@
 """The one learner behind every algorithm: it scores a block, then updates or refits a network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elmstream.config import ModelConfig
 from elmstream.learning import warmup
-from elmstream.learning.auto import horizon, refit
+from elmstream.learning.auto import horizon, refit, relevance
 from elmstream.learning.auto.forgetting import Forgetting
 from elmstream.learning.auto.schedule import NEWS_ROWS, Schedule, is_news
 from elmstream.learning.block import Block
@@ -22,6 +22,7 @@ _MEMORY_CELLS = 2**24
 # The pace of `auto`'s RBM is this number over the rows learned, and no less than the floor.
 _RBM_ROWS = 20
 _RBM_FLOOR = 1e-4
+_RELEVANCE_ROWS = 16_384
 
 
 class NotFinite(ArithmeticError):
@@ -154,6 +155,8 @@ class Learner:
             self._network = (self._refit_auto if self._auto else self._warm_up)(rows, block, rng)
             error = self._network.reconstruction_error(rows.X[-100:], rng)
         refitted = self._network is not network
+        if refitted or self.rows % _RELEVANCE_ROWS < len(rows):
+            self._measure_relevance(rng)
         return Step(predicted, refitted, self._drift.flagged(self.rows), error, self._unused(rows))
 
     def _observe(self, rows: Rows, outputs: int, sight: Sight | None) -> None:
@@ -197,15 +200,17 @@ class Learner:
         return warmup.refit(self.config, rows, block)
 
     def _refit_auto(self, new: Rows, block: Block, rng: np.random.Generator) -> Network:
-        config, schedule, memory = self.config, self._schedule, self._memory
+        config, schedule, memory, network = self.config, self._schedule, self._memory, self._network
         rows = memory.rows() + new if memory else new
         copies = memory.copies(len(new)) if memory else np.ones(len(new))
-        if schedule.news_at is not None and schedule.has_news(self.rows):
+        if network and schedule.news_at is not None and schedule.has_news(self.rows):
             newer = rows[rows.numbers >= max(schedule.news_at, self.rows - horizon.MOST_ROWS)]
+            encoder = network.predictor.encoder
             mixed = newer.y.ndim == 2 or len(np.unique(newer.y[schedule.recurring(newer.y)])) > 1
             may_forget = mixed and config.half_life == "auto"
-            if may_forget and horizon.misleads(rows, newer, config.scale, block.categorical, rng):
+            if may_forget and horizon.misleads(rows, newer, encoder, block.categorical, rng):
                 rows, copies, memory = newer, np.ones(len(newer)), None
+                network.outlived = True
             schedule.answer(self.rows, forgot=memory is None)
             self._drift.restart()
 
@@ -215,8 +220,13 @@ class Learner:
             room = max(_MEMORY_CELLS // max(rows.X.shape[1], 1), 1)
             memory = self._memory = Memory.holding(rows, min(config.memory_rows, room), rng)
         schedule.refitted(self.rows, len(rows), memory.capacity)
-        earlier = self._network.forgetting if self._network else None
-        return refit.refit(config, rows, copies, block, earlier, rng)
+        return refit.refit(config, rows, copies, block, network, rng)
+
+    def _measure_relevance(self, rng: np.random.Generator) -> None:
+        if self._auto and self._network and self._memory:
+            predictor, held = self._network.predictor, self._memory.slots.X[: len(self._memory)]
+            measured = relevance.by_swapping(predictor, held, rng)
+            self._network.predictor = replace(predictor, measured=measured)
 
     def _unused(self, rows: Rows) -> tuple[int, ...]:
         """The fields that vary, but that a published algorithm can no longer take in."""

@@ -17,7 +17,6 @@ from elmstream.learning.rbm import RBM
 from elmstream.learning.readout import Readout, padded
 from elmstream.state import Array, State
 
-DRAG = False
 _RBM_SAMPLE_ROWS = 200
 
 
@@ -40,11 +39,14 @@ class Sight:
 
 @dataclass
 class Network:
+    """The layer has `outlived` its rows if they have been dropped after a change."""
+
     predictor: Predictor
     readout: Readout
     calibration: Calibration
     rbm: RBM | None = None
     forgetting: Forgetting | None = None
+    outlived: bool = False
 
     def widen(self, outputs: int) -> None:
         """Make room for new classes."""
@@ -92,9 +94,6 @@ class Network:
         stepped = False
         for piece, some in enumerate(sight.pieces):
             (Z, H), Y, weights = sight.units(piece), sight.Y[some], rows.weights[some]
-            if DRAG and rows.y.ndim == 1:
-                S = Y - sight.missed[some]
-                Y = np.where(Y > 0, S.clip(1, 2), S.clip(-1, 0))
             if forgetting and recurring is not None:
                 forgetting.score(H, sight.missed[some], weights * recurring[some])
             if self.rbm:
@@ -138,6 +137,7 @@ class Network:
             "calibration": self.calibration.to_state(),
             "rbm": self.rbm and self.rbm.to_state(),
             "forgetting": self.forgetting and self.forgetting.to_state(),
+            "outlived": self.outlived,
         }
 
     @classmethod
@@ -148,6 +148,7 @@ class Network:
             Calibration(**state["calibration"]),
             state["rbm"] and RBM.from_state(state["rbm"], config.rbm),
             state["forgetting"] and Forgetting.from_state(state["forgetting"]),
+            state["outlived"],
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from elmstream.learning import calibration
 from elmstream.learning.encoder import Encoder
 from elmstream.learning.layer import Layer
+from elmstream.learning.readout import padded
 from elmstream.learning.targets import Targets
 from elmstream.state import Array, State
 
@@ -16,13 +17,17 @@ _CHUNK_CELLS = 2**21
 
 @dataclass(frozen=True)
 class Predictor:
-    """`beta` is k×s float32, and `curve` is the calibration's."""
+    """`beta` is k×s float32, and `curve` is the calibration's.
+
+    `measured` is each field's relevance, where the learner measures it.
+    """
 
     encoder: Encoder
     targets: Targets
     layer: Layer
     beta: Array
     curve: Array
+    measured: Array | None = None
 
     def predict(self, X: Array) -> Array:
         """Return n×s class probabilities or values for n×f fields."""
@@ -46,8 +51,11 @@ class Predictor:
         return values + below, values + above
 
     def relevance(self, fields: int) -> Array:
-        """Return Σ|β·w| for each field, over its inputs, the units and the outputs."""
+        """Unless it is measured, Σ|β·w| over a field's inputs, the units and the outputs."""
+        if self.measured is not None:
+            return padded(self.measured[None], fields)[0, :fields]
         by_input = self.layer.reliance(np.abs(self.beta).sum(axis=1, dtype=np.float64))
+        by_input[len(self.encoder.numbers) :] *= self.encoder.indicator_spreads()
         return np.bincount(self.encoder.fields, by_input, fields)[:fields].astype(np.float64)
 
     @property
@@ -61,17 +69,18 @@ class Predictor:
 
     def moving_state(self) -> State:
         """What changes with every block."""
-        return {"W": self.layer.W[:, : self.layer.moving], "beta": self.beta, "curve": self.curve}
+        W = self.layer.W[:, : self.layer.moving]
+        return {"W": W, "beta": self.beta, "curve": self.curve, "measured": self.measured}
 
     @classmethod
     def from_state(cls, fixed: State, moving: State) -> "Predictor":
         encoder, targets = Encoder.from_state(fixed["encoder"]), Targets(**fixed["targets"])
         layer = Layer.from_state(fixed["layer"], moving["W"])
-        return cls(encoder, targets, layer, moving["beta"], moving["curve"])
+        return cls(encoder, targets, layer, moving["beta"], moving["curve"], moving["measured"])
 
     def moved(self, moving: State) -> "Predictor":
-        layer = self.layer.moved(moving["W"])
-        return replace(self, layer=layer, beta=moving["beta"], curve=moving["curve"])
+        rest = {name: value for name, value in moving.items() if name != "W"}
+        return replace(self, layer=self.layer.moved(moving["W"]), **rest)
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:

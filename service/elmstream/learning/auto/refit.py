@@ -1,9 +1,12 @@
 """`auto`'s refit: a new encoder, layer and readout from the remembered rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from elmstream.config import ModelConfig
 from elmstream.learning.auto.forgetting import Forgetting
+from elmstream.learning.auto.schedule import NEWS_ROWS, is_news
 from elmstream.learning.auto.search import choose_layer
 from elmstream.learning.block import Block
 from elmstream.learning.calibration import Calibration
@@ -28,7 +31,7 @@ def refit(
     rows: Rows,
     copies: Array,
     block: Block,
-    earlier: Forgetting | None,
+    earlier: Network | None,
     rng: np.random.Generator,
 ) -> Network:
     """Each row stands for `copies` rows of the stream, and counts for as many in the readout."""
@@ -38,21 +41,37 @@ def refit(
         rows, copies = rows[kept], (copies * decay(ages, config.half_life))[kept]
 
     sample = rows.sample(min(_MOST_ROWS, _MOST_CELLS // max(rows.X.shape[1], 1)), rng)
-    encoder = Encoder.fit(sample.X, sample.weights, block.categorical, config.scale, newest=1_024)
+    encoder, old_layer = _inheritance(earlier, rows.X[-NEWS_ROWS:]) or (
+        Encoder.fit(sample.X, sample.weights, block.categorical, config.scale, _PIECE_ROWS),
+        None,
+    )
     sample = sample.sample(_MOST_CELLS // max(encoder.width, 1), rng)
     targets = Targets.fit(sample.y, sample.weights, centred=True, fenced=True)
     Z, Y = encoder(sample.X).astype(np.float32, copy=False), targets.encode(sample.y, block.outputs)
-    choice = choose_layer(config, Z, Y, sample.weights, sample.y.ndim == 1, rng)
+    choice = choose_layer(config, Z, Y, sample.weights, sample.y.ndim == 1, old_layer, rng)
 
     layer, judges = choice.layer, sample[choice.judges]
     readout = Readout.empty(layer.width, block.outputs, choice.ridge)
     calibration = Calibration.of(targets.decode(choice.left_out), judges.y, judges.weights)
     predictor = Predictor(encoder, targets, layer, readout.beta, calibration.curve)
     network = Network(predictor, readout, calibration, _rbm(config, layer, Z[-_PIECE_ROWS:]))
+    network.outlived = layer is old_layer
     if config.half_life == "auto":
-        network.forgetting = Forgetting.empty(layer.width, block.outputs, earlier)
+        proven = earlier.forgetting if earlier else None
+        network.forgetting = Forgetting.empty(layer.width, block.outputs, proven)
     _teach(network, rows, copies)
     return network
+
+
+def _inheritance(earlier: Network | None, newest: Array) -> tuple[Encoder, Layer] | None:
+    """A layer that has outlived its rows may still have the right units, though the labels or an
+    input's level have changed. It competes, with its encoder, until a new layer does better.
+    """
+    if not earlier or not earlier.outlived:
+        return None
+    encoder = earlier.predictor.encoder
+    encoder = replace(encoder, scaler=encoder.scaler.recentred(newest[:, encoder.numbers]))
+    return None if is_news(encoder, newest) else (encoder, earlier.predictor.layer)
 
 
 def _rbm(config: ModelConfig, layer: Layer, Z: Array) -> RBM:

@@ -17,6 +17,8 @@ _MOST_LINEAR_UNITS = 192
 _FITTED_ROWS = 2_560
 _TREE_ROWS = 6_144
 _JUDGE_ROWS = 1_536
+# Rules and tuned units must gain this many standard errors.
+_DOUBT = 0.7
 _REDRAWS = 2
 _AGAIN = 0.97
 # The fewest rows that each idea is worth trying on.
@@ -42,9 +44,15 @@ class _Trial:
 
 
 def choose_layer(
-    config: ModelConfig, Z: Array, Y: Array, weights: Array, classes: bool, rng: np.random.Generator
+    config: ModelConfig,
+    Z: Array,
+    Y: Array,
+    weights: Array,
+    classes: bool,
+    heir: Layer | None,
+    rng: np.random.Generator,
 ) -> Choice:
-    """Z is n×m scaled inputs and Y is n×s targets."""
+    """Z is n×m scaled inputs and Y is n×s targets. `heir` stays unless it is clearly beaten."""
     n, m = Z.shape
     search = _Search(config, Z, Y, weights, rng)
     k = hidden_units(n, m) if config.hidden_units == "auto" else config.hidden_units
@@ -58,6 +66,8 @@ def choose_layer(
         best = search.with_tuned_units(best, classes)
     if m and n >= _ROWS_FOR_RULES:
         best = search.with_rules(best)
+    if heir:
+        best = search.unless_beaten(heir, best)
     judges = search.judges if n >= _ROWS_FOR_RULES else search.fitted
     ridge = best.fit.ridge * weights.mean() if config.ridge == "auto" else config.ridge
     return Choice(best.layer, float(ridge), judges, best.fit.left_out[: len(judges)])
@@ -95,7 +105,11 @@ class _Search:
         self._Z, self._Y, self._rng = Z, Y, rng
         self._weights = np.maximum(weights / weights.mean(), 1e-12)
         self._sample = Z[self.fitted]
-        self._ridges = RIDGES if config.ridge == "auto" else np.array([config.ridge / weights.mean()]).clip(RIDGES[0], 1e9)
+        self._ridges = (
+            RIDGES
+            if config.ridge == "auto"
+            else np.array([config.ridge / weights.mean()]).clip(RIDGES[0], 1e9)
+        )
         self._relevance = np.ones(Z.shape[1])
 
     def blind(self, k: int) -> _Trial:
@@ -139,7 +153,12 @@ class _Search:
         weights = self._weights[rows] / self._weights[rows].mean()
         count = min(best.layer.W.shape[1] // 3, 128, len(rows) // 8)
         rules = find_rules(self._Z[rows], self._Y[rows], weights, self._relevance, count, self._rng)
-        return self._judged(best, self._try(replace(best.layer, rules=rules), best)) if rules else best
+        return (
+            self._judged(best, self._try(replace(best.layer, rules=rules), best)) if rules else best
+        )
+
+    def unless_beaten(self, heir: Layer, best: _Trial) -> _Trial:
+        return self._judged(self._try(heir), best) if len(self.judges) else best
 
     def _try(self, layer: Layer, near: _Trial | None = None) -> _Trial:
         Y, weights = self._Y[self.fitted], self._weights[self.fitted]
@@ -152,7 +171,7 @@ class _Search:
         Y, weights = self._Y[self.judges], self._weights[self.judges]
         before, after = (((t.fit.left_out[: len(Y)] - Y) ** 2).sum(axis=1) for t in (best, other))
         gains = weights * (before - after)
-        return other if gains.mean() > 0.5 * gains.std() / np.sqrt(len(gains)) else best
+        return other if gains.mean() > _DOUBT * gains.std() / np.sqrt(len(gains)) else best
 
 
 def _better(best: _Trial, other: _Trial) -> _Trial:

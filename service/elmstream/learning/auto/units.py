@@ -6,7 +6,7 @@ from elmstream.learning.layer import Layer, activations
 from elmstream.state import Array
 
 # The standard deviation of a unit's input is drawn log-uniformly from one of these ranges.
-SMOOTH = (0.5, 3.0)
+SMOOTH = (0.4, 2.5)
 SHARP = (1.0, 6.0)
 _PLACING_ROWS = 512
 _GRADIENT_ROWS = 2_048
