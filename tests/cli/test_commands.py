@@ -41,7 +41,7 @@ def test_a_terminal_gets_a_bar_with_the_rate_and_the_score(service, model, write
                 shown += more
     os.close(ours)
     assert b"[#" in shown
-    assert b"rows/s, recent accuracy" in shown
+    assert b"rows/s, live accuracy" in shown
 
 
 def test_serve_keeps_its_models_and_stops_its_redis(started, tmp_path):
@@ -68,9 +68,12 @@ def test_serve_names_a_port_that_is_taken(environment, capsys):
     assert "another --port" in capsys.readouterr().err
 
 
-def test_serve_names_a_bad_setting(environment, capsys):
-    assert main(["serve", "--workers", "0"]) == 1
-    assert "--workers" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("flag", "value", "named"), [("--workers", "0", "--workers"), ("--redis-url", "x", "redis://")]
+)
+def test_serve_names_a_bad_setting(environment, capsys, flag, value, named):
+    assert main(["serve", "--port", "0", flag, value]) == 1
+    assert named in capsys.readouterr().err
 
 
 def test_serve_is_not_open_to_the_network_without_a_token(environment, capsys):

@@ -32,7 +32,7 @@ def run(args: Namespace) -> None:
                 say(f"Row {start:,}: {ERAS[era]}")
             rows = min(BLOCK_ROWS, args.rows - start)
             progress.add(rows, client.learn(customers(rows, era, rng), target="outcome")["score"])
-    print(f"Learned {progress.rows:,} rows: {progress.figures()}.")
+    print(f"Learned {progress.rows:,} rows at {progress.rate()}.")
 
 
 def customers(rows: int, era: int, rng: np.random.Generator) -> dict[str, Any]:

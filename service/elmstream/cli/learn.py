@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from elmstream.cli.feed import Feed
-from elmstream.cli.progress import Progress
+from elmstream.cli.progress import Progress, score_text
 from elmstream.cli.sources import Source, open_source
 from elmstream.cli.survey import Survey, target_order
-from elmstream.cli.terminal import counted, printable, say, warn
+from elmstream.cli.terminal import counted, say, warn
 from elmstream.client import Client
 from elmstream.config import ModelConfig
 from elmstream.errors import Conflict, ElmstreamError, NotFound
@@ -44,20 +44,20 @@ def run(args: Namespace) -> None:
                         _correct(client, survey.corrections(sample.schema, rows), sample)
                     with source.blaming(rows):
                         data = source.data(rows)
-                        summary = client.learn_bytes(data, source.content_type, key, **vars(roles))
-                    warn(summary["warnings"])
+                        reply = client.learn_bytes(data, source.content_type, key, **vars(roles))
+                    warn(reply["warnings"])
                     if source.rereadable:
                         progress.total = survey.rows - feed.skipped
                     else:
                         survey.add(rows)
-                    progress.add(len(rows), summary["score"])
+                    progress.add(len(rows), reply["score"])
             except (ElmstreamError, KeyboardInterrupt):
                 if done := progress.rows + feed.skipped:
                     say(f"Got through {counted(done)}. The same command goes on from there.")
                 raise
         if not source.rereadable:
             _warn_if_sorted(source, _sample(survey))
-        _report(args, progress, feed.skipped, summary)
+        _report(args, progress, feed.skipped, client.summary())
 
 
 def _check_ignored(source: Source, ignored: list[str]) -> None:
@@ -143,7 +143,7 @@ def _report(args: Namespace, progress: Progress, skipped: int, summary: dict[str
         again = "" if progress.rows else f" To learn them again, use --pass {args.number + 1}."
         print(f"Skipped {counted(skipped)} already learned.{again}")
     if progress.rows:
-        print(f"Learned {counted(progress.rows)}: {progress.figures()}.")
-    if summary:
-        state = f"{counted(summary['rows_seen'])}, at version {summary['version']}"
-        print(printable(f"Model {args.model} has {state}."))
+        print(f"Learned {counted(progress.rows)} at {progress.rate()}.")
+    state = f"{counted(summary['rows_seen'])}, version {summary['version']}"
+    score = score_text(summary["quality"]["recent"])
+    print(f"Model {args.model}: {state}{score and ', recent '}{score}.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Self
 
 BAR_WIDTH = 20
-RECENT_ROWS = 2_000  # about how many rows the live score covers
+LIVE_ROWS = 1_000  # about how many rows the live score covers
 
 
 class Progress:
@@ -34,20 +34,20 @@ class Progress:
         self.rows += rows
         for name in ("accuracy", "mae"):
             if score and (value := score.get(name)) is not None:
-                self._scored = max(rows, min(self._scored + rows, RECENT_ROWS))
+                self._scored = max(rows, min(self._scored + rows, LIVE_ROWS))
                 before = self._score[1] if self._score else value
                 self._score = name, before + (value - before) * rows / self._scored
         if time.monotonic() - self._shown >= (0.1 if self._terminal else 10):
             self._shown = time.monotonic()
             self._show()
 
-    def figures(self) -> str:
-        rate = self.rows / max(time.monotonic() - self._started, 1e-3)
-        score = f", recent {score_text(*self._score)}" if self._score else ""
-        return f"{rate:,.0f} rows/s{score}"
+    def rate(self) -> str:
+        return f"{self.rows / max(time.monotonic() - self._started, 1e-3):,.0f} rows/s"
 
     def _show(self) -> None:
-        line = f"{self.rows:,} rows, {self.figures()}"
+        line = f"{self.rows:,} rows, {self.rate()}"
+        if self._score:
+            line += f", live {score_text(dict([self._score]))}"
         if self.total:
             share = min(self.rows / self.total, 1)
             line = f"[{'#' * int(share * BAR_WIDTH):-<{BAR_WIDTH}}] {share:4.0%} {line}"
@@ -58,5 +58,8 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
 
 
-def score_text(name: str, value: float) -> str:
-    return f"accuracy {value:.1%}" if name == "accuracy" else f"MAE {value:.4g}"
+def score_text(figures: Mapping[str, float | None]) -> str:
+    """The headline figure, or nothing if no row has been scored."""
+    if (accuracy := figures.get("accuracy")) is not None:
+        return f"accuracy {accuracy:.1%}"
+    return "" if (mae := figures.get("mae")) is None else f"MAE {mae:.4g}"

@@ -19,6 +19,7 @@ from elmstream import __version__
 from elmstream.cli.terminal import say
 from elmstream.errors import InvalidInput
 from elmstream.settings import Settings
+from elmstream.store.clients import connect
 
 FLAGS = ("host", "port", "workers", "redis_url", "data_dir", "allow_open")
 
@@ -29,6 +30,8 @@ def run(args: Namespace) -> None:
     os.environ.update({f"ELMSTREAM_{name.upper()}": str(value) for name, value in flags.items()})
     settings = _read_settings(flags)
     port = _check_address(settings)
+    if settings.redis_url:
+        connect(settings)  # sends nothing, and refuses a malformed URL
     _exit_cleanly_on_signals()
     with ExitStack() as stack:
         if not settings.redis_url:

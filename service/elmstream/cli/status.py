@@ -58,8 +58,7 @@ def _show_one(summary: dict[str, Any]) -> None:
 
 
 def _score(figures: dict[str, Any]) -> str:
-    known = [name for name in ("accuracy", "mae") if figures.get(name) is not None]
-    return score_text(known[0], figures[known[0]]) if known else "-"
+    return score_text(figures) or "-"
 
 
 def _table(rows: list[list[str]]) -> None:

@@ -77,9 +77,8 @@ def target_order(sample: Labelled) -> Literal["sorted", "grouped"] | None:
         if len(y) >= 20 and (steps > 0).any() != (steps < 0).any():
             return "sorted"
         y = np.searchsorted(np.quantile(y[:, 0], [1 / 3, 2 / 3]), y[:, 0])
-    elif 1 < (classes := len(np.unique(y))) <= len(y) // 10:
-        if np.count_nonzero(np.diff(y)) < classes:
-            return "sorted"
+    elif 0 < np.count_nonzero(np.diff(y)) < len(np.unique(y)) <= len(y) // 10:
+        return "sorted"
     shares = np.bincount(y) / len(y)
     # A stretch has enough rows for each class that chance alone stays far below the threshold.
     stretches = min(MOST_STRETCHES, len(y) // max(100, 10 * len(shares)))
