@@ -9,26 +9,28 @@ from pathlib import Path
 
 import elmstream
 
-# The file, the guard, and what takes its place.
+# The script, the guard in it, and what takes its place.
+_VERSION = ("commit.lua", "(redis.call('HGET', head, 'token') or '') ~= plan.parent", "false")
+# Redis refuses a log entry whose number is taken, which stops most stale commits a second time.
+_LOG_ORDER = ("commit.lua", "redis.call('XADD'", "redis.pcall('XADD'")
+_IDEMPOTENCY = ("begin.lua", "redis.call('HGET', KEYS[3], key)", "false")
+
 MUTANTS = {
-    "version-check": (
-        "store/lua/commit.lua",
-        "(redis.call('HGET', head, 'token') or '') ~= plan.parent",
-        "false",
-    ),
-    "idempotency-check": ("store/lua/begin.lua", "redis.call('HGET', KEYS[3], key)", "false"),
+    "version-check": [_VERSION],
+    "version-check-and-log-order": [_VERSION, _LOG_ORDER],
+    "idempotency-check": [_IDEMPOTENCY],
 }
 
 
 def run_on_mutant(name, *arguments):
     """Run the benchmark on the copy. Show its output, and return it."""
-    path, guard, replacement = MUTANTS[name]
     with tempfile.TemporaryDirectory() as folder:
         package = shutil.copytree(Path(elmstream.__file__).parent, Path(folder, "elmstream"))
-        source = (package / path).read_text()
-        if source.count(guard) != 1:
-            sys.exit(f"{path} has changed: update MUTANTS.")
-        (package / path).write_text(source.replace(guard, replacement))
+        for script, guard, replacement in MUTANTS[name]:
+            path = package / "store" / "lua" / script
+            if path.read_text().count(guard) != 1:
+                sys.exit(f"{script} has changed: update MUTANTS.")
+            path.write_text(path.read_text().replace(guard, replacement))
         output = subprocess.run(
             [sys.executable, "-m", "benchmarks.faults", *arguments],
             env={**os.environ, "PYTHONPATH": folder},

@@ -33,6 +33,12 @@ def check_model(stream):
             yield from _compare_with_batch(found, blocks)
 
 
+def check_scripts(replicas):
+    """Scripts don't roll back, so each must refuse by its own checks, and never by an error."""
+    for replica in replicas:
+        yield from replica.proxy.script_errors if replica.proxy else ()
+
+
 def check_keys(deployment, name):
     """Each checkpoint in Redis must be one that the head points to, or be due to expire."""
     base = f"elmstream:{{{name}}}"

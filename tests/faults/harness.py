@@ -79,7 +79,7 @@ def _strike(deployment, stream, waiting, rng, report):
 
 
 def _check(deployment, stream, report):
-    wrong = []
+    wrong = list(checks.check_scripts(stream.replicas))
     with suppress(Broken):
         version = stream.fetch(stream.replicas[0], "GET", "")["version"]
         lost, doubled = checks.count_lost_and_doubled(stream, version)
@@ -92,4 +92,7 @@ def _check(deployment, stream, report):
             stream.delete()
             wrong += checks.check_nothing_is_left(deployment)
     report.counts.update(stream.counts)
-    report.findings += [*stream.findings, *(f"{stream.name}: {line}" for line in wrong)]
+    report.findings += [
+        *stream.findings,
+        *(f"{stream.name}: {line}" for line in dict.fromkeys(wrong)),
+    ]

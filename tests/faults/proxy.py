@@ -50,6 +50,7 @@ class Trap:
 class Proxy:
     def __init__(self, redis_port):
         self.sent = Counter()  # by script
+        self.script_errors = []
         self._redis_port = redis_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._traps = []
@@ -95,6 +96,8 @@ class Proxy:
                 self._pass(Message(script, words))
                 redis.sendall(hiredis.pack_command(tuple(words)))
                 reply, raw = _read(redis, replies)
+                if isinstance(reply, hiredis.ReplyError) and "@user_script" in str(reply):
+                    self.script_errors.append(f"{script}.lua failed midway: {reply}")
                 self._pass(Message(script, words, True, reply))
                 replica.sendall(raw)
 
