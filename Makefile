@@ -19,7 +19,7 @@ run: $(VENV)/.run-installed
 	exec $(BIN)/elmstream serve $(ARGS)
 
 test: $(VENV)/.dev-installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
