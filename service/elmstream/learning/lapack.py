@@ -85,7 +85,7 @@ def inverse(R: Array) -> Array:
 
 
 def eigh(A: Array) -> tuple[Array, Array]:
-    """Rising eigenvalues and their vectors, of float32 A, which is lost. numpy would use float64."""
+    """Rising eigenvalues and their vectors, in float32, which numpy lacks. A is overwritten."""
     k = len(A)
     _require_square(A, k, np.float32)
     values, failed = np.empty(k, np.float32), np.zeros(1, np.intc)

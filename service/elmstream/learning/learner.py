@@ -72,7 +72,7 @@ class Learner:
         self.config, network = config, self._network
         if network and (config.half_life == "auto") != bool(network.forgetting):
             k, s = network.readout.beta.shape
-            network.forgetting = None if network.forgetting else Forgetting.empty(k, s, None)
+            network.forgetting = None if network.forgetting else Forgetting.empty(k, s)
             network.publish(solve=False)
 
     def predictor(self) -> Predictor | None:
@@ -152,8 +152,7 @@ class Learner:
         if network and sight and not due:
             error = self._update(network, sight, rng)
         else:
-            self._network = (self._refit_auto if self._auto else self._warm_up)(rows, block, rng)
-            error = self._network.reconstruction_error(rows.X[-100:], rng)
+            error = self._refit(rows, block, rng)
         refitted = self._network is not network
         if refitted or self.rows % _RELEVANCE_ROWS < len(rows):
             self._measure_relevance(rng)
@@ -189,6 +188,16 @@ class Learner:
         if self._memory:
             self._memory.add(sight.rows, rng)
         return error
+
+    def _refit(self, rows: Rows, block: Block, rng: np.random.Generator) -> float | None:
+        old, new = (
+            self._network,
+            (self._refit_auto if self._auto else self._warm_up)(rows, block, rng),
+        )
+        if old and not old.predictor.targets.has_scale_of(new.predictor.targets):
+            self._drift.restart()
+        self._network = new
+        return new.reconstruction_error(rows.X[-100:], rng)
 
     def _warm_up(self, new: Rows, block: Block, rng: np.random.Generator) -> Network:
         """Refit a published algorithm. The last time is at `warmup_rows`."""

@@ -35,6 +35,9 @@ class Targets:
         # A power of two changes no digit of β. It keeps β within float32, and outputs comparable.
         return cls(centre, np.ldexp(1.0, np.frexp(deviation)[1].clip(-60)), fence)
 
+    def has_scale_of(self, other: "Targets") -> bool:
+        return bool(np.all(self.spread == other.spread))
+
     def encode(self, y: Array, outputs: int) -> Array:
         if self.centre is None:
             return (y[:, None] == np.arange(outputs)).astype(np.float64)

@@ -8,7 +8,7 @@ _BATCH_ROWS = 256
 _EPOCHS = 24
 _MOST_STEPS = 1_500
 # Steps × weights. It keeps the time for wide inputs to a couple of seconds.
-_MOST_WORK = 200_000_000
+_MOST_WORK = 140_000_000
 _RATE = 0.05
 
 

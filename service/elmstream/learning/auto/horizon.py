@@ -58,7 +58,7 @@ def _errors(
     encoder = Encoder.fit(rows.X, weights, fields, scale)
     targets = Targets.fit(rows.y, weights, centred=True, fenced=True)
     Z, Y = encoder(rows.X).astype(np.float32, copy=False), targets.encode(rows.y, outputs)
-    layer = search.blind_layer(Z, np.eye(Z.shape[1], dtype=np.float32), _UNITS, rng)
+    layer = search.blind_layer(Z, Z[-_UNITS:].T, _UNITS, rng)
     order = runs(len(rows), rng)
     some = order.ravel()
     ridge = validate(layer(Z[some]), Y[some], weights[some], order.shape[1], RIDGES).ridge

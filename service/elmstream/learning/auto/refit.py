@@ -22,6 +22,7 @@ from elmstream.state import Array
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**24
+_ENCODER_CELLS = 2**21
 _PIECE_ROWS = 1_024
 _HALF_LIVES_KEPT = 12
 
@@ -37,14 +38,13 @@ def refit(
     """Each row stands for `copies` rows of the stream, and counts for as many in the readout."""
     if isinstance(config.half_life, float):
         ages = rows.numbers[-1] - rows.numbers
-        kept = ages <= max(_HALF_LIVES_KEPT * config.half_life, 256)
-        rows, copies = rows[kept], (copies * decay(ages, config.half_life))[kept]
+        kept = ages <= _HALF_LIVES_KEPT * config.half_life
+        rows = replace(rows, weights=rows.weights * decay(ages, config.half_life))[kept]
+        copies = copies[kept]
 
     sample = rows.sample(min(_MOST_ROWS, _MOST_CELLS // max(rows.X.shape[1], 1)), rng)
-    encoder, old_layer = _inheritance(earlier, rows.X[-NEWS_ROWS:]) or (
-        Encoder.fit(sample.X, sample.weights, block.categorical, config.scale, _PIECE_ROWS),
-        None,
-    )
+    inherited = _inheritance(earlier, rows.X[-NEWS_ROWS:])
+    encoder, old_layer = inherited or (_encoder(config, sample, block, rng), None)
     sample = sample.sample(_MOST_CELLS // max(encoder.width, 1), rng)
     targets = Targets.fit(sample.y, sample.weights, centred=True, fenced=True)
     Z, Y = encoder(sample.X).astype(np.float32, copy=False), targets.encode(sample.y, block.outputs)
@@ -61,6 +61,13 @@ def refit(
         network.forgetting = Forgetting.empty(layer.width, block.outputs, proven)
     _teach(network, rows, copies)
     return network
+
+
+def _encoder(config: ModelConfig, rows: Rows, block: Block, rng: np.random.Generator) -> Encoder:
+    """It sees all the newest rows, so that it can read whatever is new in them."""
+    most = max(_ENCODER_CELLS // max(rows.X.shape[1], 1), _PIECE_ROWS)
+    rows = rows[:-_PIECE_ROWS].sample(most, rng) + rows[-_PIECE_ROWS:]
+    return Encoder.fit(rows.X, rows.weights, block.categorical, config.scale, _PIECE_ROWS)
 
 
 def _inheritance(earlier: Network | None, newest: Array) -> tuple[Encoder, Layer] | None:

@@ -17,6 +17,8 @@ _MOST_LINEAR_UNITS = 192
 _FITTED_ROWS = 2_560
 _TREE_ROWS = 6_144
 _JUDGE_ROWS = 1_536
+_RUNS_A_CLASS = 5
+_MOST_TUNED_UNITS = 288
 # Rules and tuned units must gain this many standard errors.
 _DOUBT = 0.7
 _REDRAWS = 2
@@ -75,7 +77,7 @@ def choose_layer(
 
 def hidden_units(n: int, m: int) -> int:
     """A few rows need few units, and make a small model."""
-    return min(384 if m <= 256 else 1_024, 64 if n < 32 else 128 if n < 128 else 8 * n // 128 * 16)
+    return min(384 if m <= 256 else 1_024, max(64, n // 16 * 16))
 
 
 def blind_layer(Z: Array, basis: Array, k: int, rng: np.random.Generator) -> Layer:
@@ -90,14 +92,16 @@ def blind_layer(Z: Array, basis: Array, k: int, rng: np.random.Generator) -> Lay
 class _Search:
     """Trials are fitted to the rows `fitted`, which start with `judges`.
 
-    Rules and tuned units can learn rows by heart, and leave-one-out would not notice. So they
+    Rules and tuned units can learn rows by heart, and leaving out would not notice. So they
     are made from the `teachers` alone, and only the judges' errors count for them.
     """
 
     def __init__(
         self, config: ModelConfig, Z: Array, Y: Array, weights: Array, rng: np.random.Generator
     ) -> None:
-        order = runs(len(Z), rng)
+        # Were the rows sorted by class, a long run could take a whole class with it.
+        outputs = max(int(np.count_nonzero(Y.any(axis=0))), 1)
+        order = runs(len(Z), rng, min(len(Z), _FITTED_ROWS) // (_RUNS_A_CLASS * outputs))
         self._run = order.shape[1]
         self.fitted = order[: _FITTED_ROWS // self._run].ravel()
         judging = min(len(order) // 4, _JUDGE_ROWS // self._run)
@@ -141,7 +145,7 @@ class _Search:
 
     def with_tuned_units(self, best: _Trial, classes: bool) -> _Trial:
         W, rows = best.layer.W.copy(), self._teachers
-        some = np.arange(best.layer.moving, W.shape[1], 2)
+        some = np.arange(best.layer.moving, W.shape[1], 2)[:_MOST_TUNED_UNITS]
         if not len(some):
             return best
         Z, Y, weights = self._Z[rows], self._Y[rows], self._weights[rows]
@@ -164,7 +168,7 @@ class _Search:
         Y, weights = self._Y[self.fitted], self._weights[self.fitted]
         ridges = self._ridges
         if near:  # a similar layer wants a similar λ
-            ridges = ridges[np.abs(np.log10(ridges / near.fit.ridge)) < 1.1]
+            ridges = ridges[np.abs(np.log10(ridges / near.fit.ridge)) < 0.6]
         return _Trial(layer, validate(layer(self._sample), Y, weights, self._run, ridges))
 
     def _judged(self, best: _Trial, other: _Trial) -> _Trial:

@@ -11,6 +11,7 @@ SHARP = (1.0, 6.0)
 _PLACING_ROWS = 512
 _GRADIENT_ROWS = 2_048
 _MOST_TERMS = 3
+_MOST_DIRECTIONS = 1_024
 # With this few inputs, the noise edge means little and every direction is kept.
 FEW_INPUTS = 32
 
@@ -49,9 +50,10 @@ def mixtures(basis: Array, k: int, rng: np.random.Generator) -> Array:
 
 def principal(Z: Array) -> Array:
     """The principal directions (m×r) whose variance is above what pure noise would reach."""
+    Z = Z[:_MOST_DIRECTIONS] if Z.shape[1] > _MOST_DIRECTIONS else Z
     n, m = Z.shape
     if not Z.any():
-        return np.eye(m, dtype=np.float32)
+        return np.ones((m, 1), np.float32)
     variances, V = np.linalg.eigh((Z @ Z.T if n < m else Z.T @ Z).astype(np.float64) / n)
     kept = variances > variances.sum() / m * (1 + np.sqrt(m / n)) ** 2
     if m <= FEW_INPUTS or kept.sum() < 2:

@@ -29,9 +29,9 @@ class Fit:
     left_out: Array
 
 
-def runs(n: int, rng: np.random.Generator) -> Array:
+def runs(n: int, rng: np.random.Generator, longest: int = _LONGEST_RUN) -> Array:
     """Cut the newest of n rows into runs of one length: a row of indices each, in random order."""
-    length = min(max(n // _FEWEST_RUNS, 1), _LONGEST_RUN)
+    length = max(min(n // _FEWEST_RUNS, longest, _LONGEST_RUN), 1)
     return rng.permutation(np.arange(n % length, n).reshape(-1, length))
 
 

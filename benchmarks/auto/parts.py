@@ -1,0 +1,67 @@
+"""What each part of `auto` is worth: the score with that part switched off."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks import datasets, protocols
+from benchmarks.auto.results import Results, print_table
+from benchmarks.protocols import Result
+from elmstream.learning.auto import forgetting, schedule, search, units, validation
+from elmstream.learning.rbm import RBM
+
+Switch = Callable[[], AbstractContextManager]
+
+_MOST_ROWS = 20_000
+_SETS = {"diabetic": 5, "madelon": 1, "covertype": 1, "cpu_small+30": 2, "california_housing": 1}
+_STREAMS = ("elec2", "noaa_weather", "occupancy", "gas_drift_partial", "bike_sharing")
+
+
+def _set(owner: object, name: str, value: object) -> Switch:
+    return partial(patch.object, owner, name, value)
+
+
+_LAYER_PARTS: dict[str, Switch] = {
+    "nothing": nullcontext,
+    "principal directions": _set(units, "principal", lambda Z: np.eye(Z.shape[1], dtype="f4")),
+    "the RBM's steps": _set(RBM, "train", lambda *_: 0.0),
+    "the redraw": _set(search, "_ROWS_TO_REDRAW", np.inf),
+    "tuned units": _set(search, "_ROWS_TO_TUNE", np.inf),
+    "rule units": _set(search, "_ROWS_FOR_RULES", np.inf),
+}
+_STREAM_PARTS: dict[str, Switch] = {
+    "nothing": nullcontext,
+    "leaving out runs": _set(validation, "_LONGEST_RUN", 1),
+    "the slow correction": _set(forgetting.Forgetting, "solve", lambda *_: None),
+    "the tracker": _set(forgetting, "track", lambda _H, _Y, _weights, beta, _constant: 0 * beta),
+    "refits on news": _set(schedule.Schedule, "has_news", lambda *_: False),
+}
+
+
+def report(folder: Path, results: Results) -> None:
+    """To keep it short, it uses the first seeds, and no more than 20,000 rows of a set."""
+
+    def held_out(name: str) -> Result:
+        base, _, noise = name.partition("+")
+        data, seeds = datasets.load(folder, base), range(_SETS[name])
+        if len(data.y) > 2 * _MOST_ROWS:
+            data = protocols.split(data, 0)[0].take(slice(round(_MOST_ROWS / 0.7)))
+        return protocols.held_out(protocols.elmstream(), data, seeds, int(noise or 0))
+
+    def stream(name: str) -> Result:
+        data = datasets.load(folder, name).take(slice(_MOST_ROWS))
+        return protocols.stream(protocols.elmstream(), data)
+
+    def cell(part: str, switch: Switch, name: str, run: Callable[[str], Result]) -> str:
+        with switch():
+            mean = results.get(f"{name}/without {part}", partial(run, name)).mean
+        return f"{mean:.3f}" if mean < 1 else f"{mean:.1f}"
+
+    for parts, names, run in ((_LAYER_PARTS, _SETS, held_out), (_STREAM_PARTS, _STREAMS, stream)):
+        rows = ([part, *(cell(part, parts[part], name, run) for name in names)] for part in parts)
+        print_table(["Without", *names], rows)
+        print()

@@ -1,0 +1,140 @@
+"""What `auto` promises beyond the published algorithms."""
+
+import numpy as np
+import pytest
+
+from tests.support.learners import Pupil, bands, curve
+
+
+@pytest.fixture(scope="module")
+def veteran():
+    """Long past its last scheduled refit. Tests take a copy."""
+    return Pupil(memory_rows=4_000).learn(*bands(30_000), rows=1_000)
+
+
+def test_a_steady_stream_stops_refitting_and_stops_growing(veteran):
+    assert veteran.refits == 3
+    later = veteran.reloaded().learn(*bands(20_000, 1), rows=1_000)
+    assert later.refits == 0
+    assert len(later.saved()) < 1.01 * len(veteran.saved())
+    assert later.accuracy(*bands(5_000, 2)) > 0.95
+
+
+def test_flipped_labels_are_relearned(veteran):
+    X, y = bands(3_000, 1)
+    pupil = veteran.reloaded().learn(X[:1_500], 1 - y[:1_500])
+    assert pupil.accuracy(X[1_500:], 1 - y[1_500:]) > 0.94
+    assert not pupil.learn(X[1_500:], 1 - y[1_500:]).steps[-1].drift
+
+
+@pytest.mark.parametrize("field", [0, 4])
+def test_a_jump_in_an_inputs_level_is_relearned(veteran, field):
+    X, y = bands(4_000, 1)
+    X[:, field] += 50
+    assert veteran.reloaded().learn(X[:2_000], y[:2_000]).accuracy(X[2_000:], y[2_000:]) > 0.94
+
+
+def test_rows_from_a_new_region_do_not_erase_the_old_one():
+    X, y = curve(8_000)
+    order = np.argsort(X[:, 1] > 0, kind="stable")
+    pupil = Pupil(memory_rows=3_000).learn(X[order], y[order])
+    assert any(step.drift for step in pupil.steps)
+    assert pupil.error(X[order[:1_000]], y[order[:1_000]]) < 0.3
+
+
+def test_slow_drift_is_followed():
+    X = np.random.default_rng(0).standard_normal((12_000, 3))
+    angle = np.linspace(0, np.pi, len(X))
+    y = (X[:, 0] * np.cos(angle) + X[:, 1] * np.sin(angle) > 0) * 1
+    pupil = Pupil(memory_rows=2_000).learn(X, y, rows=100)
+    predicted = np.concatenate([step.predicted for step in pupil.steps[-60:]])
+    assert np.mean(predicted.argmax(axis=1) == y[-6_000:]) > 0.93
+
+
+def test_a_restless_stream_refits_ever_more_rarely():
+    X, y = bands(60_000)
+    y ^= np.arange(len(y)) // 1_500 % 2
+    pupil = Pupil(memory_rows=1_000, hidden_units=16).learn(X, y, rows=500)
+    early, late = (sum(s.refitted for s in steps) for steps in (pupil.steps[:60], pupil.steps[60:]))
+    assert late <= 3 < early
+
+
+@pytest.mark.parametrize("start", ["absent", "empty", "constant"])
+def test_a_column_that_comes_late_soon_counts(start):
+    X, y = bands(13_000)
+    early = {"absent": X[:, 1:], "empty": X * [np.nan, 1, 1, 1, 1], "constant": X * [0, 1, 1, 1, 1]}
+    X, early = np.roll(X, -1, axis=1), early[start]
+    early = early if start == "absent" else np.roll(early, -1, axis=1)
+    pupil = Pupil(memory_rows=2_000).learn(early[:10_000], y[:10_000], rows=1_000)
+    assert pupil.accuracy(X[-2_000:], y[-2_000:]) < 0.8
+    assert pupil.learn(X[10_000:11_000], y[10_000:11_000]).accuracy(X[-2_000:], y[-2_000:]) > 0.92
+
+
+@pytest.mark.parametrize("known", [5, 200])
+def test_a_category_that_comes_late_soon_counts(known):
+    X, y = curve(13_000)
+    X[:, 4] = np.random.default_rng(0).integers(known, size=len(X))
+    new = (np.arange(len(X)) >= 10_000) & (np.arange(len(X)) % 10 == 0)
+    X[new, 4], y[new] = 2**51 + 7, y[new] + 3
+    pupil = Pupil([4], memory_rows=2_000).learn(X[:11_500], y[:11_500], rows=500)
+    assert pupil.error(X[new][-100:], y[new][-100:]) < 0.6
+
+
+def test_a_column_of_ids_leaves_the_state_bounded():
+    X, y = bands(100_000)
+    X[:, 4] = np.random.default_rng(0).integers(2**52, size=len(X))
+    pupil = Pupil([4], memory_rows=2_000).learn(X[:10_000], y[:10_000], rows=2_000)
+    size = len(pupil.saved())
+    assert len(pupil.learn(X[10_000:], y[10_000:], rows=5_000).saved()) < 1.05 * size
+    assert pupil.accuracy(*bands(1_000, 1)) > 0.93
+
+
+@pytest.mark.parametrize("cuts", [(0,), (-1, 0, 1)])
+def test_rows_sorted_by_class_do_about_as_well_as_shuffled(cuts):
+    X, y = bands(8_000, cuts=cuts)
+    order, test = np.argsort(y, kind="stable"), bands(3_000, 1, cuts)
+    shuffled = Pupil(memory_rows=3_000).learn(X, y).accuracy(*test)
+    assert Pupil(memory_rows=3_000).learn(X[order], y[order]).accuracy(*test) > shuffled - 0.07
+
+
+def test_a_wild_target_is_contained():
+    X, y = curve(3_000)
+    y[[100, 2_900]] = 1e8
+    assert Pupil().learn(X, y).error(*curve(1_000, 1)) < 0.6
+
+
+def test_rules_catch_a_threshold():
+    X = np.random.default_rng(0).uniform(size=(4_000, 6))
+    y = ((X[:, 0] > 0.6) & (X[:, 1] < 0.5) & (X[:, 2] > 0.3))[:, None] * 1.0
+    pupil = Pupil().learn(X[:1_200], y[:1_200], rows=1_200)
+    assert pupil.learner.predictor().layer.rules
+    assert pupil.error(X[1_200:], y[1_200:]) < 0.4 * y.std()
+
+
+def test_noise_columns_cost_little():
+    X, y = curve(4_000)
+    X = np.hstack([X, np.random.default_rng(1).standard_normal((4_000, 40))])
+    assert Pupil(hidden_units=128).learn(X[:2_000], y[:2_000]).error(X[2_000:], y[2_000:]) < 0.3
+
+
+@pytest.mark.parametrize("offset", [0, -6])
+def test_probabilities_are_calibrated_for_common_and_rare_classes(offset):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20_000, 3))
+    truth = 1 / (1 + np.exp(-2 * X[:, 0] - offset))
+    y = (rng.random(len(X)) < truth) * 1
+    answered = Pupil(memory_rows=4_000).learn(X, y, rows=1_000).predict(X)[:, 1]
+
+    def log_loss(p):
+        return -np.mean(truth * np.log(p) + (1 - truth) * np.log1p(-p))
+
+    assert log_loss(answered) < 1.15 * log_loss(truth)
+    assert answered.mean() == pytest.approx(truth.mean(), rel=0.3)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_intervals_hold_what_they_promise(level):
+    predictor = Pupil().learn(*curve(3_000)).learner.predictor()
+    X, y = curve(4_000, 1)
+    low, high = predictor.intervals(predictor.predict(X), level)
+    assert np.mean((low <= y) & (y <= high)) == pytest.approx(level, abs=0.04)

@@ -1,0 +1,108 @@
+"""The readout against the paper's equations and against batch ridge regression."""
+
+import numpy as np
+import pytest
+
+from tests.support.learners import Pupil, bands, curve
+
+AS_SENT = {"scale": "none", "ridge": 0.1, "half_life": None, "warmup_rows": 1, "hidden_units": 80}
+SIZES = [1, 1, 3, 40, 2, 1, 200, 5, 5, 5, 1, 17, 300, 1, 4] * 2
+
+
+def hidden(X, W):
+    return 1 / (1 + np.exp(-np.column_stack([X, np.ones(len(X))]) @ W))
+
+
+def targets(y, outputs):
+    return y if y.ndim == 2 else np.eye(outputs)[y]
+
+
+def distance(ours, truth):
+    return np.linalg.norm(ours - truth) / np.linalg.norm(truth)
+
+
+def ridge_regression(H, Y, weights=1.0):
+    return np.linalg.solve(H.T * weights @ H + 0.1 * np.eye(H.shape[1]), H.T * weights @ Y)
+
+
+def learn_in_mixed_blocks(pupil, X, y):
+    for rows in np.split(np.arange(len(y)), np.cumsum(SIZES)[:-1]):
+        pupil.learn(X[rows], y[rows], rows=len(rows))
+        yield rows, pupil.learner.arrays()
+
+
+@pytest.mark.parametrize("stream", [bands, curve])
+@pytest.mark.parametrize("algorithm", ["os-elm", "rbm-os-elm"])
+def test_every_block_follows_equation_5(algorithm, stream):
+    pupil = Pupil(algorithm=algorithm, **AS_SENT).learn(*stream(30, seed=1))
+    first = pupil.learner.arrays()
+    beta, P = first["beta"], first["P"]
+    X, y = stream(sum(SIZES))
+    for rows, arrays in learn_in_mixed_blocks(pupil, X, y):
+        H, Y = hidden(X[rows], arrays["W"]), targets(y[rows], 2)
+        P = P - P @ H.T @ np.linalg.inv(np.eye(len(H)) + H @ P @ H.T) @ H @ P
+        beta = beta + P @ H.T @ (Y - H @ beta)
+        assert distance(arrays["P"], P) < 1e-4
+        assert distance(arrays["beta"], beta) < 1e-4
+    assert np.array_equal(arrays["W"], first["W"]) == (algorithm == "os-elm")
+
+
+def test_os_elm_from_one_row_equals_batch_ridge_as_classes_appear():
+    X, y = bands(sum(SIZES), cuts=(-1, 0, 1))
+    order = np.argsort(y + np.linspace(0, 4, len(y)))
+    X, y = X[order], y[order]
+    *_, (_, arrays) = learn_in_mixed_blocks(Pupil(algorithm="os-elm", **AS_SENT), X, y)
+    assert distance(arrays["beta"], ridge_regression(hidden(X, arrays["W"]), targets(y, 4))) < 1e-4
+
+
+def test_a_half_life_equals_ridge_with_rows_weighted_by_age():
+    X, y = curve(1_200)
+    config = AS_SENT | {"half_life": 200.0, "warmup_rows": 300}
+    arrays = Pupil(algorithm="os-elm", **config).learn(X, y, rows=100).learner.arrays()
+    weights = 0.5 ** (np.arange(len(y))[::-1] / 200)
+    assert distance(arrays["beta"], ridge_regression(hidden(X, arrays["W"]), y, weights)) < 1e-4
+
+
+def test_a_block_too_large_to_hold_at_once_is_learned_whole():
+    X, y = curve(30_000)
+    pupil = Pupil(algorithm="os-elm", **AS_SENT).learn(X[:1], y[:1])
+    arrays = pupil.learn(X[1:], y[1:], rows=len(y)).learner.arrays()
+    assert distance(arrays["beta"], ridge_regression(hidden(X, arrays["W"]), y)) < 1e-4
+
+
+@pytest.mark.parametrize("warmup_rows", [1, 100])
+def test_weight_two_is_the_row_twice(warmup_rows):
+    X, y = curve(300)
+    weights = 1 + np.arange(300) % 2
+    config = AS_SENT | {"algorithm": "os-elm", "warmup_rows": warmup_rows}
+    weighted = Pupil(**config).learn(X, y, weights, rows=20).learner.arrays()
+    repeated = Pupil(**config).learn(X.repeat(weights, 0), y.repeat(weights, 0), rows=30)
+    for name in ("beta", "P"):
+        assert distance(weighted[name], repeated.learner.arrays()[name]) < 1e-5
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "rbm-os-elm"])
+def test_weight_zero_is_no_row(algorithm):
+    X, y = curve(600)
+    weights = np.arange(600) % 2
+    y[weights == 0] = 1e6
+    weighted = Pupil(algorithm=algorithm).learn(X, y, 0 * weights).learn(X, y, weights, rows=100)
+    weighted.learn(X, y, 0 * weights)
+    without = Pupil(algorithm=algorithm).learn(X[1::2], y[1::2], rows=50)
+    assert weighted.saved() == without.saved()
+
+
+def test_auto_moves_the_rbm_and_follows_the_recursion_between_refits():
+    pupil = Pupil().learn(*bands(1_000), rows=1_000)
+    before = pupil.learner.arrays()
+    X, y = bands(50, seed=1)
+    after = pupil.learn(X, y).learner.arrays()
+    assert not pupil.steps[-1].refitted
+    assert not np.array_equal(after["W"], before["W"])
+
+    predictor = pupil.learner.predictor()
+    H, P = predictor.layer(predictor.encoder(X)).astype(float), before["P"]
+    P = P - P @ H.T @ np.linalg.inv(np.eye(len(H)) + H @ P @ H.T) @ H @ P
+    beta = before["beta"] + P @ H.T @ (targets(y, 2) - H @ before["beta"])
+    assert distance(after["P"], P) < 1e-4
+    assert distance(after["beta"], beta) < 1e-4
