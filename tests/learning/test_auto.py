@@ -80,6 +80,13 @@ def test_a_category_that_comes_late_soon_counts(known):
     assert pupil.error(X[new][-100:], y[new][-100:]) < 0.6
 
 
+def test_gaps_that_come_late_become_an_input(veteran):
+    X, y = bands(2_500, 1)
+    X[::10, 4], y[::10] = np.nan, 1
+    pupil = veteran.reloaded().learn(X[:1_500], y[:1_500])
+    assert pupil.accuracy(X[1_500::10], y[1_500::10]) > 0.9
+
+
 def test_a_column_of_ids_leaves_the_state_bounded():
     X, y = bands(100_000)
     X[:, 4] = np.random.default_rng(0).integers(2**52, size=len(X))

@@ -124,7 +124,8 @@ class Encoder:
 
     @classmethod
     def from_state(cls, state: State) -> "Encoder":
-        return cls(**state | {"scaler": Scaler(**state["scaler"])})
+        state = state | {"scaler": Scaler(**state["scaler"])}
+        return cls(**state)
 
     @cached_property
     def _first_slots(self) -> Array:

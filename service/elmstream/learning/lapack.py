@@ -98,7 +98,7 @@ def eigh(A: Array) -> tuple[Array, Array]:
 
 def mirrored(A: Array) -> Array:
     """Return the symmetric matrix that has A's upper triangle."""
-    return np.triu(A) + np.triu(A, 1).T
+    return np.asarray(np.triu(A) + np.triu(A, 1).T)
 
 
 def to_triangle(A: Array) -> Array:

@@ -83,7 +83,7 @@ class Layer:
     def from_state(cls, state: State, moving: Array) -> "Layer":
         W = np.ascontiguousarray(np.concatenate([moving, state["W"]], axis=1))
         rules = state["rules"] and Rules(**state["rules"])
-        return cls(**state | {"W": W, "moving": moving.shape[1], "rules": rules})
+        return cls(W, state["linear"], moving.shape[1], rules, state["slope"], state["constant"])
 
 
 def activations(W: Array, Z: Array) -> Array:

@@ -190,10 +190,8 @@ class Learner:
         return error
 
     def _refit(self, rows: Rows, block: Block, rng: np.random.Generator) -> float | None:
-        old, new = (
-            self._network,
-            (self._refit_auto if self._auto else self._warm_up)(rows, block, rng),
-        )
+        old = self._network
+        new = self._refit_auto(rows, block, rng) if self._auto else self._warm_up(rows, block, rng)
         if old and not old.predictor.targets.has_scale_of(new.predictor.targets):
             self._drift.restart()
         self._network = new
@@ -215,8 +213,7 @@ class Learner:
         if network and schedule.news_at is not None and schedule.has_news(self.rows):
             newer = rows[rows.numbers >= max(schedule.news_at, self.rows - horizon.MOST_ROWS)]
             encoder = network.predictor.encoder
-            mixed = newer.y.ndim == 2 or len(np.unique(newer.y[schedule.recurring(newer.y)])) > 1
-            may_forget = mixed and config.half_life == "auto"
+            may_forget = config.half_life == "auto" and schedule.is_mixed(newer.y)
             if may_forget and horizon.misleads(rows, newer, encoder, block.categorical, rng):
                 rows, copies, memory = newer, np.ones(len(newer)), None
                 network.outlived = True

@@ -112,7 +112,8 @@ class Readout:
 
     @classmethod
     def from_state(cls, state: State) -> "Readout":
-        readout = cls(**state | {"A": lapack.from_triangle(state["A"], len(state["B"]))})
+        state = state | {"A": lapack.from_triangle(state["A"], len(state["B"]))}
+        readout = cls(**state)
         factor(readout.A, readout.ridge, readout.R)
         return readout
 

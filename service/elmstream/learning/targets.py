@@ -40,7 +40,7 @@ class Targets:
 
     def encode(self, y: Array, outputs: int) -> Array:
         if self.centre is None:
-            return (y[:, None] == np.arange(outputs)).astype(np.float64)
+            return np.asarray(y[:, None] == np.arange(outputs), np.float64)
         y = y if self.fence is None else y.clip(*self.fence)
         return np.asarray((y - self.centre) / self.spread)
 

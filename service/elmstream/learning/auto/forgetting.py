@@ -121,7 +121,8 @@ class Forgetting:
 
     @classmethod
     def from_state(cls, state: State) -> "Forgetting":
-        return cls(**state | {"A": lapack.from_triangle(state["A"], len(state["B"]))})
+        state = state | {"A": lapack.from_triangle(state["A"], len(state["B"]))}
+        return cls(**state)
 
     @property
     def _on_trial(self) -> bool:

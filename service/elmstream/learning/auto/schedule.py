@@ -76,11 +76,17 @@ class Schedule:
         """Flag the rows of classes that come back. In a file sorted by class, none does."""
         return np.asarray(self.runs[y] >= _RUNS_TO_RECUR) if y.ndim == 1 else np.ones(len(y), bool)
 
+    def is_mixed(self, y: Array) -> bool:
+        """Whether rows could teach a model alone. A run of one class, or of new ones, could not."""
+        return y.ndim == 2 or len(np.unique(y[self.recurring(y)])) > 1
+
 
 def is_news(encoder: Encoder, X: Array) -> bool:
     """Whether n×f fields hold enough that the encoder can't read, or can't tell apart."""
+    gapless = np.setdiff1d(encoder.numbers, encoder.gaps)
     return bool(
         encoder.unused(X).sum(axis=0).max(initial=0) >= _FEWEST_NEW_VALUES
+        or np.isnan(X[:, gapless]).sum(axis=0).max(initial=0) >= _FEWEST_NEW_VALUES
         or encoder.commonest_stranger(X) >= max(_FEWEST_NEW_VALUES, len(X) / 32)
         or encoder.scaler.far(X[:, encoder.numbers]).sum(axis=0).max(initial=0) >= len(X) / 2
     )

@@ -114,7 +114,7 @@ class _Search:
             if config.ridge == "auto"
             else np.array([config.ridge / weights.mean()]).clip(RIDGES[0], 1e9)
         )
-        self._relevance = np.ones(Z.shape[1])
+        self._relevance: Array = np.ones(Z.shape[1])
 
     def blind(self, k: int) -> _Trial:
         """For wide inputs, also try every unit inside the RBM's subspace, away from the noise."""

@@ -25,7 +25,8 @@ def place(
     sums = Z[rng.integers(len(Z), size=_PLACING_ROWS)] @ directions
     # The floor keeps a unit on a rare indicator from becoming a cliff.
     spread = np.maximum(sums.std(axis=0), 0.3 * np.linalg.norm(directions, axis=0))
-    gain = np.exp(rng.uniform(*np.log(gains), k)) / np.where(spread > 1e-20, spread, np.inf)
+    low, high = np.log(gains)
+    gain = np.exp(rng.uniform(low, high, k)) / np.where(spread > 1e-20, spread, np.inf)
     centres = sums[rng.integers(len(sums), size=k), np.arange(k)]
     return np.vstack([directions * gain, -centres * gain], dtype=np.float32)
 
