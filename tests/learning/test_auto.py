@@ -17,6 +17,7 @@ def test_a_steady_stream_stops_refitting_and_stops_growing(veteran):
     later = veteran.reloaded().learn(*bands(20_000, 1), rows=1_000)
     assert later.refits == 0
     assert len(later.saved()) < 1.01 * len(veteran.saved())
+    assert 0.7 < later.nbytes / len(later.saved()) < 2
     assert later.accuracy(*bands(5_000, 2)) > 0.95
 
 

@@ -27,6 +27,7 @@ class Pupil:
             block = self.block(X[some], y[some], None if weights is None else weights[some])
             self.learner.check(block)
             self.steps.append(self.learner.learn(block, may_refit))
+            self.nbytes = self.learner.nbytes  # the service asks after every block
         return self
 
     def predict(self, X):

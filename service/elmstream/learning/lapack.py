@@ -103,7 +103,7 @@ def mirrored(A: Array) -> Array:
 
 def to_triangle(A: Array) -> Array:
     """Return A's upper triangle, row by row."""
-    return A[~np.tri(len(A), k=-1, dtype=bool)]
+    return np.asarray(A[~np.tri(len(A), k=-1, dtype=bool)])
 
 
 def from_triangle(values: Array, k: int) -> Array:

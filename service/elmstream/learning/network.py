@@ -127,7 +127,8 @@ class Network:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in vars(self).values() if part)
+        parts = (self.predictor, self.readout, self.calibration, self.rbm, self.forgetting)
+        return sum(part.nbytes for part in parts if part)
 
     def to_state(self) -> State:
         return {

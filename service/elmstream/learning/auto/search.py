@@ -130,7 +130,7 @@ class _Search:
         """Draw units along the directions in which the best model's scores change."""
         Z, rng, layer = self._sample, self._rng, best.layer
         G = units.gradients(layer, best.fit.beta, Z, rng)
-        self._relevance = np.mean(np.square(G), axis=1, dtype=np.float64) + 1e-30
+        self._relevance = np.square(G, dtype=np.float64).sum(axis=1) / G.shape[1] + 1e-30
         free = layer.W.shape[1] - layer.moving
         sharp = free // 3
         W = np.hstack(
