@@ -98,14 +98,32 @@ def test_an_error_gives_the_line_in_the_file(command, write, content, place, is_
         (b"PK\x03\x04\x14\x00", "save it as CSV"),
         (json.dumps(ROWS), "JSON Lines"),
         (b"# exported today\n" + as_json_lines(), "line 1, character"),
+        (b"a;target\n1,234;x\n", "with --decimal point"),
+        (b"1.5,2\n3.5,4\n", "use --header present"),
         (b"a,b\n1,x\n", "--target"),
         (b"a,target\n1,50\n", "--task regression"),
     ],
-    ids=["empty", "header", "gzip", "parquet", "excel", "array", "comment", "target", "task"],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
 def test_a_file_that_cannot_be_learned_leaves_no_model(command, write, model, content, message):
     assert message in command("learn", write(content), config=False, status=1).err
     assert model.get().status_code == 404
+
+
+def test_parquet_of_any_column_types_can_be_shuffled(command, write, model):
+    columns = {
+        "view": pa.array(["a", "b"], pa.string_view()),
+        "time": pa.array([0, 1], pa.timestamp("ns", "UTC")),
+        "amount": pa.array([1, 2], pa.decimal128(5, 2)),
+        "nested": [[1], [2]],
+        "bytes": [b"\xff", None],
+        "target": [True, False],
+    }
+    file = write(b"")
+    pyarrow.parquet.write_table(pa.table(columns), file)
+    command("learn", file, "--shuffle", "--ignore", "nested", "--ignore", "bytes")
+    types = [column["type"] for column in model.summary()["columns"]]
+    assert types == ["category", "timestamp", "number", "ignore", "ignore"]
 
 
 def test_a_misspelt_column_to_ignore_is_refused(command, write):

@@ -17,7 +17,7 @@ from elmstream.tables.roles import absent, find
 from elmstream.tables.schema import Labelled, Roles, Schema
 from elmstream.tables.table import NO_LIMITS, fold
 
-_SURVEY_ROWS = 5_000
+_SURVEY_ROWS = 1_000
 
 
 def run(args: Namespace) -> None:

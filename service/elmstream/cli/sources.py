@@ -206,8 +206,11 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _decoded(column: Any) -> Any:
-    """Each row group has a dictionary of its own, and they would have to be merged."""
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    """Give a column a type whose rows can be picked and joined freely."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return next((column.cast(to) for view, to in plain.items() if column.type == view), column)
 
 
 def _printable(column: Any) -> Any:

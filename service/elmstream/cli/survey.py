@@ -14,7 +14,7 @@ from elmstream.tables.schema import Labelled, Roles, Schema
 from elmstream.tables.table import NO_LIMITS
 
 SAMPLE_ROWS = 10_000
-SAMPLE_BYTES = 2**22
+SAMPLE_BYTES = 2**21
 MOST_STRETCHES = 40
 
 

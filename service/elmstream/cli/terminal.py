@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 _AS_FLAGS = (
     (r"\?(target|task|weight|id)=(?=\w)", r"--\1 "),
     (r"\?(target|task|weight|id)=", r"--\1"),
-    (r"(?:send )?(?:the header )?Content-Type: text/csv; ?(header|decimal)=", r"use --\1 "),
+    (r"send (Content-Type: text/csv;)", r"use \1"),
+    (r"(?:Content-Type: text/csv; ?)?\b(header|decimal)=", r"--\1 "),
     (r"Content-Type: text/csv; ?charset=", "--encoding "),
     (r"PUT the config (\{.*\}\})", r"pass --config '\1'"),
     (r"start the model( again)? with (\{.*\}\})", r"start the model\1 with --config '\2'"),
