@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmstream.learning.readout import padded
+from elmstream.learning.scaler import asinh
 from elmstream.state import Array, State
 
 _MOST_ROWS = 4_096
 _MOST_CELLS = 2**14
-# The fit is renewed once this share of the evidence is new.
+# The fit is renewed once this share of the evidence is new, or after a few large blocks.
 _STALE_SHARE = 1 / 8
+_MOST_FRESH_ROWS = 96
 # A class's logit is a·score + b·asinh(score / knee). The second term is what rare classes need.
 _KNEE = 0.03
 _FIRST_LINK = np.array([3.0, 0.3])
@@ -43,15 +45,15 @@ class Calibration:
         return calibration
 
     def add(self, predicted: Array, y: Array, weights: Array) -> None:
-        outputs = predicted.shape[1]
+        outputs, first = predicted.shape[1], not len(self.results)
         last = slice(-max(512, min(_MOST_ROWS, _MOST_CELLS // outputs)), None)
         new = predicted[last] if self.labels is not None else y[last] - predicted[last]
         self.results = np.concatenate([padded(self.results, outputs), new])[last]
         self.weights = np.concatenate([self.weights, weights[last]])[last]
         if self.labels is not None:
             self.labels = np.concatenate([self.labels, y[last]])[last]
-        self.fresh += len(y)
-        if self.fresh >= _STALE_SHARE * len(self.results):
+        self.fresh += min(len(y), _MOST_FRESH_ROWS)
+        if self.fresh >= _STALE_SHARE * len(self.results) or first:
             self.fresh = 0
             if self.labels is None:
                 self.curve = np.quantile(self.results, _LEVELS, axis=0, method="weibull")
@@ -68,10 +70,10 @@ class Calibration:
 
 def probabilities(scores: Array, curve: Array) -> Array:
     """A softmax, which keeps the order of the scores."""
+    scores = np.ascontiguousarray(scores.T)  # numpy reduces far faster across rows than along them
     logits = curve[0] * scores + curve[1] * _lifted(scores)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return np.asarray(odds)
+    odds = np.exp(logits - logits.max(axis=0))
+    return np.ascontiguousarray((odds / odds.sum(axis=0)).T)
 
 
 def margins(curve: Array, level: float) -> Array:
@@ -83,7 +85,7 @@ def margins(curve: Array, level: float) -> Array:
 
 def _lifted(scores: Array) -> Array:
     """log(score) where a score is like a probability, and falling on gently below zero."""
-    return np.asarray(np.arcsinh(scores * (1 / _KNEE), dtype=np.float64))
+    return asinh(scores * (1 / _KNEE))
 
 
 def _fit_link(scores: Array, labels: Array, weights: Array, curve: Array) -> Array:

@@ -56,7 +56,7 @@ class Scaler:
         fill = median + mean(X)
         if scale == "auto":
             centre, gain = median, _inverse(mean(np.abs(X)))
-            X = np.arcsinh(X * gain[:, None], dtype=np.float32)
+            X = asinh(X * gain[:, None])
             shift, fill = mean(X), median
             deviation = np.sqrt(mean((X - shift[:, None].astype(np.float32)) ** 2))
             # The range keeps a rare indicator, or a pixel at an image's edge, from being huge.
@@ -77,9 +77,8 @@ class Scaler:
             np.copyto(Z, self.fill - self.centre, where=~usual)
         if self.scale != "none":
             Z *= self.gain
-            Z = _within(Z, 1e30).astype(np.float32)
+            Z = asinh(Z) if self.scale == "auto" else _within(Z, 1e30).astype(np.float32)
         if self.scale == "auto":
-            np.arcsinh(Z, out=Z)
             Z -= self.shift
             Z *= self.stretch
         return _within(Z, _LIMITS[self.scale])
@@ -95,6 +94,13 @@ class Scaler:
         jump = np.where(self.far(median) & (self.far(X).mean(axis=0) > 0.5), median - self.fill, 0)
         moved = {name: getattr(self, name) + jump for name in ("centre", "fill", "low", "high")}
         return self if self.scale == "none" else replace(self, **moved)
+
+
+def asinh(X: Array) -> Array:
+    """In float32. numpy's own has no vector form on most processors, and is six times slower."""
+    sizes = np.minimum(np.abs(X), 1e18).astype(np.float32, copy=False)
+    sizes += np.sqrt(sizes * sizes + 1)
+    return np.asarray(np.copysign(np.log(sizes, out=sizes), X, out=sizes))
 
 
 def _order_statistics(X: Array) -> tuple[Array, Array, Array]:
