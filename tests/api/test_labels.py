@@ -115,6 +115,84 @@ def test_a_bad_label_names_its_id_and_leaves_all_rows_pending(model):
     body = {"ids": ["ghost", "a", "b"], "y": ["low", "low", "other"]}
     problem = refused(model.post("/labels", json=body), 422)
     assert problem["row"] == 2
-    assert "'b'" in problem["detail"]
+    assert problem["detail"].startswith("For the id 'b': Row 2,")
     refused(model.post("/labels", json={"ids": ["a"], "y": []}), 422, "length_mismatch")
     assert label(model, "ab", ["low", "high"])["rows"] == 2
+
+
+def keep_records(model, records, ids, **params):
+    return model.post("/predict", json={"records": records, "ids": ids}, params=params)
+
+
+def column_names(model):
+    return [column["name"] for column in model.summary()["columns"]]
+
+
+@pytest.mark.parametrize("started", [False, True])
+@pytest.mark.parametrize("target", [{"label": "p"}, {"y": None}])
+def test_a_target_column_in_a_kept_row_never_becomes_an_input(model, started, target):
+    model.create(hidden_units=4)
+    if started:
+        ok(model.post("/blocks", json={"X": [{"a": 0}], "y": ["q"]}))
+    ok(keep_records(model, [{"a": 1, **target}], [1]))
+    assert label(model, [1], ["p"])["rows"] == 1
+    assert column_names(model) == ["a"]
+
+
+def test_the_labels_may_name_a_kept_column_as_the_target(model):
+    ok(keep_records(model.create(hidden_units=4), [{"a": 1, "churn": None}], [1]))
+    assert label(model, [1], ["p"], target="churn")["rows"] == 1
+    assert column_names(model) == ["a"]
+
+
+@pytest.mark.parametrize("record", [{"a": 1e300}, {"b": [1]}, {}, {"a": "oops"}])
+def test_a_model_with_no_rows_keeps_only_what_it_could_learn(model, record):
+    model.create(columns={"a": "number"})
+    assert refused(keep_records(model, [{"a": 1}, record], [1, 2]), 422)["row"] == 1
+    assert model.summary()["labels"]["pending"] == 0
+
+
+def test_rows_that_no_longer_fit_stay_pending_and_block_no_others(model):
+    model.create(hidden_units=4)
+    for row_id, record in enumerate([{"a": 1}, {"a": "word"}, {"a": 2}, {"a": 3, "b": 1}]):
+        ok(keep_records(model, [record], [row_id]))
+    ok(model.post("/blocks", json={"records": [{"a": 0, "y": "p"}]}))
+    body = {"ids": [0, 1, 2, 3], "y": ["p", "p", None, "p"]}
+    assert refused(model.post("/labels", json=body), 422, "missing_target")["row"] == 2
+    reply = label(model, range(5), ["p"] * 5)
+    assert (reply["rows"], reply["unfit_ids"], reply["unknown_ids"]) == (2, [1, 3], [4])
+    assert [warning["code"] for warning in reply["warnings"]] == ["unfit_rows"]
+    ok(model.request("PATCH", json={"columns": {"b": "number"}}))
+    reply = label(model, [1, 3], ["p", "p"])
+    assert (reply["rows"], reply["unfit_ids"]) == (1, [1])
+    assert label(model, [1], ["p"])["version"] == reply["version"]
+
+
+def test_a_stray_word_among_the_first_kept_rows_is_the_one_left_out(model):
+    model.create(hidden_units=4)
+    for row_id, value in enumerate(["word", 1.5, 2.5, 3.5]):
+        ok(keep_records(model, [{"a": value}], [row_id]))
+    assert label(model, range(4), ["p"] * 4)["unfit_ids"] == [0]
+    assert model.summary()["columns"] == [{"name": "a", "type": "number"}]
+
+
+def test_a_task_that_contradicts_the_models_is_409_on_every_route(model):
+    model.create(task="classification", hidden_units=4)
+    refused(keep_records(model, [{"x0": 1}], [1], task="regression"), 409, "task_conflict")
+    model.learn([[1]], ["p"])
+    refused(model.post("/predict?task=regression", json={"X": [[1]]}), 409, "task_conflict")
+    refused(model.post("/labels?task=regression", json={"ids": [9], "y": [1]}), 409)
+
+
+def test_ids_come_back_as_they_were_sent(model):
+    model.create(hidden_units=4)
+    assert keep(model, [[1], [2]], [7, "08"])["ids"] == [7, "08"]
+    for _ in range(2):
+        reply = label(model, ["7", 8, 2**70], ["p"] * 3, key="k")
+        assert (reply["rows"], reply["unknown_ids"]) == (1, [8, str(2**70)])
+
+
+def test_an_id_column_that_was_learned_as_an_input_brings_a_warning(model):
+    ok(model.post("/blocks", json={"records": [{"n": 1, "a": 1, "y": "p"}]}))
+    reply = ok(model.post("/predict?id=n", json={"records": [{"n": 2, "a": 1}]}))
+    assert (reply["ids"], reply["warnings"][0]["code"]) == ([2], "id_is_input")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from elmstream.tables.body import row_ids
+from elmstream.tables.body import id_texts, row_ids
 from elmstream.tables.schema import Roles
 from tests.tables.reading import LIMITS, Stream, codes, learn, read, refusal
 
@@ -94,5 +94,5 @@ def test_ids_are_text_verbatim():
         "9007199254740993",
     ]
     body = read({"X": np.ones((3, 1)).tolist(), "ids": [7, "7.0", 2**53 + 1]})
-    assert row_ids(body, Roles()) == ["7", "7.0", "9007199254740993"]
+    assert id_texts(row_ids(body, Roles())) == ["7", "7.0", "9007199254740993"]
     assert refusal(row_ids, read("id,a\n1,1\n,2\n"), Roles(id="id")).row == 1

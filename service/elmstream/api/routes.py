@@ -12,11 +12,11 @@ from elmstream.api.bodies import off_loop_if_large, read_object
 from elmstream.api.call import Call, validate
 from elmstream.api.routing import Route, json_of, json_reply
 from elmstream.config import ModelConfig
-from elmstream.errors import InvalidInput, TooLarge, Unavailable
+from elmstream.errors import TooLarge, Unavailable
 from elmstream.models.applying import describe
 from elmstream.models.jobs import NewBlock, Reply, Retry
 from elmstream.models.labels import LateLabels
-from elmstream.tables.body import Body, id_texts, read_body, row_ids
+from elmstream.tables.body import Body, check_one_per_row, checked_ids, read_body, row_ids
 from elmstream.tables.schema import Roles
 
 _TEXT = {"schema": {"type": "string"}}
@@ -47,7 +47,7 @@ async def predict(call: Call, query: shapes.PredictQuery) -> Reply:
     """Predict from the latest state. With ids, keep the rows until their labels come."""
     data, roles = await call.body(), _roles(query)
 
-    def read() -> tuple[Body, list[str] | None]:
+    def read() -> tuple[Body, list[Any] | None]:
         body = read_body(data, call.content_type, call.settings)
         if body.ids is not None or roles.id is not None:
             require_write(call.request.scope, "keep rows for labelling")
@@ -93,16 +93,10 @@ async def label(call: Call, query: shapes.LabelsQuery) -> Reply:
     if len(sent.ids) > call.settings.max_rows:
         detail = f"Send at most {call.settings.max_rows:,} labels, or raise ELMSTREAM_MAX_ROWS."
         raise TooLarge("too_many_rows", detail)
-    for key, values in (("y", sent.y), ("weights", sent.weights)):
-        if values is not None and len(values) != len(sent.ids):
-            detail = f"There are {len(sent.ids)} ids and {len(values)} in `{key}`. Send one an id."
-            raise InvalidInput("length_mismatch", detail)
-    for key in ("target", "task"):
-        if len({getattr(query, key), getattr(sent, key)} - {None}) > 1:
-            detail = f"The query and the body give different values of `{key}`. Give it once."
-            raise InvalidInput("contradiction", detail)
-    roles = Roles(query.target or sent.target, query.task or sent.task)
-    job = LateLabels(roles, id_texts(sent.ids), sent.y, sent.weights, retry=call.retry(data))
+    check_one_per_row("y", sent.y, len(sent.ids))
+    check_one_per_row("weights", sent.weights, len(sent.ids))
+    roles = Roles(query.target, query.task).joined(Roles(sent.target, sent.task))
+    job = LateLabels(roles, checked_ids(sent.ids), sent.y, sent.weights, retry=call.retry(data))
     return await call.models.learn(call.name, job)
 
 

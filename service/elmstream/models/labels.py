@@ -1,23 +1,27 @@
 """Late labels: what is kept of a predicted row, and how it is learned once its label comes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from elmstream.errors import ElmstreamError
+from elmstream.errors import Conflict, ElmstreamError, InvalidInput, Notice
 from elmstream.limits import Limits
 from elmstream.models.jobs import Admitted, Learning
 from elmstream.models.model import Model
 from elmstream.models.view import Prediction
 from elmstream.state import Array
-from elmstream.tables.body import Body, from_records, to_records
-from elmstream.tables.schema import Roles, Schema
+from elmstream.tables.body import Body, from_records, id_texts
+from elmstream.tables.schema import Schema
+from elmstream.tables.table import at_row
+from elmstream.tables.wording import listing
 
 # Served probabilities are kept for the likeliest classes, so that a row stays small.
 KEPT_CLASSES = 32
+# Checks spent on one call to find the kept rows that no longer fit the model.
+MOST_CHECKS = 500
 
 
 class Kept(msgspec.Struct, array_like=True):
@@ -28,8 +32,8 @@ class Kept(msgspec.Struct, array_like=True):
     classes: list[str] | None = None
 
 
-def keep(body: Body, roles: Roles, prediction: Prediction | None) -> list[bytes]:
-    rows = [Kept(record) for record in to_records(body, roles)]
+def keep(records: list[bytes], prediction: Prediction | None) -> list[bytes]:
+    rows = [Kept(record) for record in records]
     if prediction is not None:
         for row, values in zip(rows, prediction.values, strict=True):
             if prediction.classes is not None:
@@ -42,7 +46,7 @@ def keep(body: Body, roles: Roles, prediction: Prediction | None) -> list[bytes]
 
 @dataclass(eq=False)
 class LateLabels(Learning):
-    ids: list[str]
+    ids: list[Any]  # as sent
     y: list[Any]
     weights: list[Any] | None
 
@@ -52,34 +56,90 @@ class LateLabels(Learning):
 
     @property
     def pending_ids(self) -> Sequence[str]:
-        return self.ids
+        return id_texts(self.ids)
 
     def admit(
         self, model: Model, schema: Schema, pending: dict[str, bytes], limits: Limits
     ) -> Admitted:
         places: dict[str, int] = {}
         unknown = []
-        for place, row_id in enumerate(self.ids):
+        for place, row_id in enumerate(self.pending_ids):
             if row_id in pending and row_id not in places:
                 places[row_id] = place
             else:
-                unknown.append(row_id)
-        if not places:
-            return Admitted(None, [], extra={"unknown_ids": unknown})
-        kept = [msgspec.msgpack.decode(pending[row_id], type=Kept) for row_id in places]
-        rows = list(places.values())
-        y = [self.y[row] for row in rows]
-        weights = None if self.weights is None else [self.weights[row] for row in rows]
+                unknown.append(self.ids[place])
+        schema.targets.told(self.roles.task)
+        kept = {place: msgspec.msgpack.decode(pending[i], type=Kept) for i, place in places.items()}
+
+        def body(rows: list[int]) -> Body:
+            weights = None if self.weights is None else [self.weights[row] for row in rows]
+            records = [kept[row].record for row in rows]
+            return from_records(records, [self.y[row] for row in rows], weights, limits)
+
+        def learn(rows: list[int], warnings: list[Notice], **extra: Any) -> Admitted:
+            extra["unknown_ids"] = unknown
+            if not rows:
+                return Admitted(None, warnings, extra=extra)
+            try:
+                lesson, more = model.admit(body(rows), self.roles, limits, schema)
+            except InvalidInput as error:
+                raise self._located(error, rows) from None
+            served = _served([kept[row] for row in rows], lesson.schema)
+            lesson = replace(lesson, late=np.ones(len(rows), bool), served=served)
+            return Admitted(lesson, more + warnings, id_texts([self.ids[r] for r in rows]), extra)
+
         try:
-            body = from_records([row.record for row in kept], y, weights, limits)
-            lesson, warnings = model.admit(body, self.roles, limits, schema)
-        except ElmstreamError as error:
-            if error.row is not None:  # it counts only the rows that were pending
-                error.row = rows[error.row]
-                error.detail = f"For the id {self.ids[error.row][:100]!r}: {error.detail}"
-            raise
-        lesson = replace(lesson, late=np.ones(len(kept), bool), served=_served(kept, lesson.schema))
-        return Admitted(lesson, warnings, list(places), {"unknown_ids": unknown})
+            return learn(list(kept), [])
+        except (InvalidInput, Conflict):
+            sieve = _Sieve(lambda rows: schema.check_inputs(body(rows), model.config))
+            fitting = sieve.sift(list(kept))
+            if sieve.cause is None:  # the fault is in the labels
+                raise
+        unfit = [self.ids[row] for row in sorted(kept.keys() - fitting)]
+        detail = (
+            f"The rows kept for the ids {listing(unfit)} don't fit the model as it is now, so they "
+            f"were not learned and stay pending. The first cause: {sieve.cause.detail}"
+        )
+        return learn(fitting, [Notice("unfit_rows", detail, sieve.cause.column)], unfit_ids=unfit)
+
+    def _located(self, error: InvalidInput, rows: list[int]) -> InvalidInput:
+        """The error's row counts only those that were read."""
+        if error.row is not None:
+            error = at_row(error, rows[error.row])
+            error.detail = f"For the id {str(self.ids[error.row or 0])[:100]!r}: {error.detail}"
+        return error
+
+
+@dataclass
+class _Sieve:
+    """Finds by halving the rows that pass `check` together. It gives up on the rest at a bound."""
+
+    check: Callable[[list[int]], None]
+    cause: ElmstreamError | None = None
+    checks: int = 0
+
+    def sift(self, rows: list[int]) -> list[int]:
+        if not self._error(rows):
+            return rows
+        if len(rows) == 1 or self.checks > MOST_CHECKS:
+            return []
+        rows = self.sift(rows[: len(rows) // 2]) + self.sift(rows[len(rows) // 2 :])
+        # Before a model's first block, rows that each fit may still disagree on a column's type.
+        while rows and (error := self._error(rows)):
+            if error.row is None or self.checks > MOST_CHECKS:
+                return []
+            del rows[error.row]
+        return rows
+
+    def _error(self, rows: list[int]) -> ElmstreamError | None:
+        self.checks += 1
+        try:
+            self.check(rows)
+        except (InvalidInput, Conflict) as error:
+            if self.cause is None:
+                self.cause = error if error.row is None else at_row(error, rows[error.row])
+            return error
+        return None
 
 
 def _served(rows: list[Kept], schema: Schema) -> Array:

@@ -23,7 +23,7 @@ from elmstream.store.checkpoints import listed
 from elmstream.store.health import check_redis
 from elmstream.store.records import Checkpoint, Damaged, Head
 from elmstream.store.store import Store
-from elmstream.tables.body import Body
+from elmstream.tables.body import Body, id_texts
 from elmstream.tables.schema import Roles
 
 # So few rows take less time to predict than to hand to a thread.
@@ -50,7 +50,7 @@ class Models:
         return {"model": name, **await self._writer.submit(name, job)}
 
     async def predict(
-        self, name: str, body: Body, roles: Roles, ids: list[str] | None, interval: float | None
+        self, name: str, body: Body, roles: Roles, ids: list[Any] | None, interval: float | None
     ) -> Reply:
         """With `ids`, keep the rows for their labels."""
         latest = await self._latest(name)
@@ -66,13 +66,16 @@ class Models:
                 prediction = view.predict(body, roles, interval)
                 reply |= prediction.describe()
                 reply["warnings"] = describe(prediction.warnings)
-            return reply, [] if ids is None else labels.keep(body, roles, prediction)
+            if ids is None:
+                return reply, []
+            records = view.schema.rows_to_keep(body, roles, view.config)
+            return reply, labels.keep(records, prediction)
 
         reply, kept = work() if body.rows <= INLINE_ROWS else await asyncio.to_thread(work)
         if ids is not None:
             reply["ids"] = ids
             most, seconds = view.config.max_pending_rows, view.config.label_ttl_seconds
-            rows = list(zip(ids, kept, strict=True))
+            rows = list(zip(id_texts(ids), kept, strict=True))
             pending = self._store.model(name).pending
             if not_kept := await pending.keep(rows, seconds, most, must_exist=name != DEFAULT):
                 detail = (

@@ -34,17 +34,19 @@ def read_arrow(data: bytes, limits: Limits) -> Body:
     try:
         check_stream(data, limits)
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        batches = list(pa.ipc.open_stream(data, options=options))
+        reader = pa.ipc.open_stream(data, options=options)
+        batches, worded = list(reader), _worded(reader.schema)
         for batch in batches:
             batch.validate()
-            check_views(batch, limits)
-            batch.validate(full=True)
-        return arrow_body(batches, limits)
+            if worded:  # any bytes are valid numbers
+                check_views(batch, limits)
+                batch.validate(full=True)
+        return arrow_body(batches, limits, all_plain=not worded)
     except _DAMAGE:
         raise _damaged() from None
 
 
-def arrow_body(batches: list[Any], limits: Limits) -> Body:
+def arrow_body(batches: list[Any], limits: Limits, all_plain: bool = False) -> Body:
     rows = sum(batch.num_rows for batch in batches)
     if not rows:
         raise no_rows()
@@ -62,24 +64,27 @@ def arrow_body(batches: list[Any], limits: Limits) -> Body:
         batch, names = batch.select(kept), [names[i] for i in kept]
     if not names:
         raise InvalidInput("no_inputs", "The table has no columns. Send at least one.")
-    table = _table(batch, names)
+    table = _table(batch, names, frozenset() if all_plain else _worded(batch.schema))
     if batches[0].schema.metadata == RECORDS:
         table.keys = lambda: repeat(range(len(names)), rows)
     return Body(table, limits, beside.get(Y_COLUMN), beside.get(WEIGHTS_COLUMN))
 
 
-def _table(batch: Any, names: list[str]) -> Table:
-    plain = [i for i, kind in enumerate(batch.schema.types) if kind.id in _PLAIN_TYPES]
-    if len(plain) == len(names):
+def _worded(schema: Any) -> frozenset[int]:
+    return frozenset(i for i, kind in enumerate(schema.types) if kind.id not in _PLAIN_TYPES)
+
+
+def _table(batch: Any, names: list[str], worded: frozenset[int]) -> Table:
+    if not worded:
         numbers = _matrix(batch).astype(np.float64, copy=False)
     else:
         numbers = np.full((batch.num_rows, len(names)), np.nan)
-        if plain:
+        if plain := [i for i in range(len(names)) if i not in worded]:
             numbers[:, plain] = _matrix(batch.select(plain))
     return Table(
         clean_names(names) if any(names) else None,
         numbers,
-        frozenset(range(len(names))).difference(plain),
+        worded,
         lambda position, name: _cells(batch, position, name),
     )
 

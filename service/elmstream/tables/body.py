@@ -7,10 +7,10 @@ from elmstream.limits import Limits
 from elmstream.tables.arrow_reader import read_arrow
 from elmstream.tables.charsets import to_utf8
 from elmstream.tables.csv_reader import read_csv
-from elmstream.tables.json_reader import read_json, read_json_lines
+from elmstream.tables.json_reader import check_one_per_row, read_json, read_json_lines
 from elmstream.tables.pending import from_records, to_records
 from elmstream.tables.python_reader import from_python
-from elmstream.tables.roles import id_texts, row_ids
+from elmstream.tables.roles import checked_ids, id_texts, row_ids
 from elmstream.tables.table import Body
 from elmstream.tables.wording import quote
 
@@ -22,6 +22,8 @@ __all__ = [
     "JSON_LINES",
     "TSV",
     "Body",
+    "check_one_per_row",
+    "checked_ids",
     "from_python",
     "from_records",
     "id_texts",

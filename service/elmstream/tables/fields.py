@@ -82,6 +82,8 @@ def _read_each(cells: Cells, marks: Marks, fix: str) -> list[float]:
 
 
 def out_of_range(numbers: Array) -> bool:
+    if np.vdot(numbers, numbers) < LARGEST:  # one quick pass clears most blocks without gaps
+        return False
     return bool(np.fmax.reduce(np.abs(numbers), axis=None, initial=0) > LARGEST)
 
 

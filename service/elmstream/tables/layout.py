@@ -86,6 +86,12 @@ def lay_out(names: Names, request: Request) -> Layout:
         raise InvalidInput(
             "no_inputs", "The rows have no input columns. Send at least one beside the target."
         )
+    for name in match_names([column.name for _, column in inputs], request.ids):
+        detail = (
+            f"The id column {quote(name)} was learned as an input, and stays one. To keep it out, "
+            "name it with ?id= from a model's first block."
+        )
+        warnings.append(Notice("id_is_input", detail, name))
     warnings += check_absent([c for _, c in inputs if c.name not in found], request.is_records)
     positions = frozenset(position for _, position in sources)
     return Layout(

@@ -28,17 +28,17 @@ class _Kept(msgspec.Struct, array_like=True, omit_defaults=True):
 _DECODER = msgspec.json.Decoder(_Kept)
 
 
-def to_records(body: Body, roles: Roles) -> list[bytes]:
-    """Write each row on its own, with what is needed to read it again."""
+def to_records(body: Body, roles: Roles, target: int | None = None) -> list[bytes]:
+    """Write each row on its own, less any target column, with what is needed to read it again."""
     roles, table = roles.joined(body), body.table
-    names, target = table.names, find(roles.target, table.names)
+    names, targets = table.names, (target, find(roles.target, table.names))
     columns = [table.cells(position) for position in range(table.width)]
     places = [column.index for column in columns]
     records, size = [], 0
     for row, present in enumerate(
         table.keys() if table.keys else [range(table.width)] * table.rows
     ):
-        row_cells = {i: columns[i].values[places[i][row]] for i in present if i != target}
+        row_cells = {i: columns[i].values[places[i][row]] for i in present if i not in targets}
         cells: Any = list(row_cells.values())
         if names is not None:
             cells = {names[i]: cell for i, cell in row_cells.items()}

@@ -21,7 +21,7 @@ class Roles:
     weight: str | None = None
     id: str | None = None
 
-    def joined(self, body: Body) -> "Roles":
+    def joined(self, body: "Body | Roles") -> "Roles":
         """Add what the body's keys say."""
         if body.target is None and body.task is None and body.weight is None:
             return self
@@ -61,10 +61,10 @@ def absent(role: str, name: str, names: Sequence[str] | None) -> InvalidInput:
     )
 
 
-def row_ids(body: Body, roles: Roles) -> list[str] | None:
-    """Return each row's id as text, or None if the request asks for none."""
+def row_ids(body: Body, roles: Roles) -> list[Cell] | None:
+    """Return each row's id as it was sent, or None if the request asks for none."""
     if roles.id is None:
-        return None if body.ids is None else id_texts(body.ids)
+        return None if body.ids is None else checked_ids(body.ids)
     if body.ids is not None:
         raise InvalidInput("contradiction", 'Give either "ids" or ?id=, not both.')
     position = find(roles.id, body.table.names)
@@ -73,12 +73,17 @@ def row_ids(body: Body, roles: Roles) -> list[str] | None:
     cells = body.table.cells(position)
     if cells.untyped:  # padding is the CSV's, not the id's
         cells.values = [cell and cell.strip() for cell in cells.values]
-    return id_texts(cells.by_row(), cells.name)
+    return checked_ids(cells.by_row(), cells.name)
 
 
-def id_texts(ids: Sequence[Cell], column: str | None = None) -> list[str]:
+def id_texts(ids: Sequence[Cell]) -> list[str]:
     """Return ids as they compare: "007" stays as it is, and 7 is "7"."""
-    texts = [as_text(cell) if isinstance(cell, str | int | float) else "" for cell in ids]
+    return [as_text(cell) if isinstance(cell, str | int | float) else "" for cell in ids]
+
+
+def checked_ids(ids: Sequence[Cell], column: str | None = None) -> list[Cell]:
+    """Whole numbers past 64 bits become text, which a stored reply can hold."""
+    texts = id_texts(ids)
     for row, text in enumerate(texts):
         if not 0 < len(text) <= _LONGEST_ID:
             raise InvalidInput(
@@ -88,4 +93,4 @@ def id_texts(ids: Sequence[Cell], column: str | None = None) -> list[str]:
                 row,
                 column,
             )
-    return texts
+    return [str(cell) if type(cell) is int and cell.bit_length() > 63 else cell for cell in ids]

@@ -18,6 +18,7 @@ from elmstream.tables.filling import Filling
 from elmstream.tables.inference import infer_type, watch_category
 from elmstream.tables.layout import Layout, Names, Request, lay_out
 from elmstream.tables.matching import check_records, match_names
+from elmstream.tables.pending import to_records
 from elmstream.tables.roles import Roles
 from elmstream.tables.table import Body, Table, check_size, clean_names
 from elmstream.tables.targets import Targets
@@ -93,7 +94,7 @@ class Schema:
         if body.y is None:
             read = table.amounts if (self.task or roles.task) == "regression" else table.cells
             labels = read(layout.target or 0, layout.names.target)
-        elif layout.target is not None and roles.target is not None:
+        elif layout.target is not None and roles.target is not None and not table.notation.mixed:
             raise InvalidInput("contradiction", 'Give either "y" or a target column, not both.')
         else:
             labels = _beside("y", body.y)
@@ -119,7 +120,9 @@ class Schema:
 
     def inputs(self, body: Body, roles: Roles, config: ModelConfig) -> tuple[Array, list[Notice]]:
         """Return the n×f fields to predict from."""
-        layout, filling = self._layout(body.table, body, roles.joined(body), config, learning=False)
+        roles = roles.joined(body)
+        self.targets.told(roles.task)
+        layout, filling = self._layout(body.table, body, roles, config, learning=False)
         try:
             X, _ = filling.fill(body.table, config.timezone, self.marks, body.limits)
         except InvalidInput as error:
@@ -128,6 +131,22 @@ class Schema:
             above = np.array(body.empty_rows) - np.arange(len(body.empty_rows))
             X = np.insert(X, above, np.nan, axis=0)
         return X, [*body.warnings, *layout.warnings]
+
+    def rows_to_keep(self, body: Body, roles: Roles, config: ModelConfig) -> list[bytes]:
+        """Return rows for their late labels. A model with no rows has yet to check them."""
+        roles = roles.joined(body)
+        self.targets.told(roles.task)
+        layout, _ = self._layout(body.table, body, roles, config, learning=False)
+        if not self.names.started:
+            replace(self, names=layout.names).check_inputs(replace(body, weight=None), config)
+        return to_records(body, roles, layout.target)
+
+    def check_inputs(self, body: Body, config: ModelConfig) -> None:
+        """Raise what learning these rows would, whatever their targets and any "weights"."""
+        ones = np.ones(body.rows)
+        weights = None if body.weights is None else ones
+        blank = replace(body, y=ones, weights=weights, target=None, task=None)
+        replace(self, targets=Targets()).admit(blank, Roles(), config, body.limits)
 
     def declare(self, columns: dict[str, ColumnType], limits: Limits) -> "Schema":
         """Add columns, or give a type to those that have held no value yet."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from elmstream.config import Task
-from elmstream.errors import InvalidInput, Notice, TooLarge
+from elmstream.errors import ElmstreamError, InvalidInput, Notice, TooLarge
 from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.cells import Cell, Cells, trim
@@ -127,7 +127,7 @@ def past_limit(things: str, limit: int, fix: str) -> TooLarge:
     )
 
 
-def at_row(error: InvalidInput, row: int) -> InvalidInput:
+def at_row(error: ElmstreamError, row: int) -> InvalidInput:
     """Return the error with its row numbered as the sender counts it."""
     detail = error.detail.replace(f"Row {error.row},", f"Row {row},", 1)
     return InvalidInput(error.code, detail, row, error.column)

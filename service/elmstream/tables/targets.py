@@ -40,11 +40,13 @@ class Targets:
         if config.classes is None:
             return cls(config.task)
         if config.task == "regression":
-            raise InvalidInput("bad_config", 'A regression has no classes. Leave out "classes".')
+            raise InvalidInput(
+                "invalid_config", 'A regression has no classes. Leave out "classes".'
+            )
         classes = tuple(_storable(trim(c) if isinstance(c, str) else c) for c in config.classes)
         if not classes or "" in classes or len(set(map(canonical, classes))) < len(classes):
             raise InvalidInput(
-                "bad_config",
+                "invalid_config",
                 '"classes" must list at least one class, each once and none empty. '
                 '1, 1.0 and "1" are one class, as are true and "True".',
             )
@@ -73,7 +75,7 @@ class Targets:
         self, cells: Cells, task: Task | None, marks: Marks, limits: Limits
     ) -> tuple["Targets", Array, list[Notice]]:
         """Return the targets after this block (`self` if unchanged), its y, and warnings."""
-        targets = self._told(task)
+        targets = self.told(task)
         cells, width = _flatten(cells, limits)
         if width > 1 and targets.task == "classification":
             raise InvalidInput(
@@ -92,7 +94,7 @@ class Targets:
             warnings += _doubt_classes(targets.classes, len(self.classes), cells.name)
         return targets, y, warnings
 
-    def _told(self, task: Task | None) -> "Targets":
+    def told(self, task: Task | None) -> "Targets":
         if task is None or (task == self.task and not self.guessed):
             return self
         if self.task not in (None, task):
