@@ -21,7 +21,10 @@ ADDRESS = re.compile(r"(?:127\.0\.0\.1|localhost):8000")
 # curl ends well whatever the reply, so its failures are noted. Variables last for the page.
 SHELL = """
 set -aeo pipefail
-curl() {{ command curl "$@" --fail || touch .refused; }}
+curl() {{
+    [[ "$*" == *--fail* ]] || set -- "$@" --fail
+    command curl "$@" || touch .refused
+}}
 source .variables
 {code}
 export -p > .variables
