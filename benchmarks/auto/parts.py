@@ -16,9 +16,9 @@ from elmstream.learning.rbm import RBM
 
 Switch = Callable[[], AbstractContextManager]
 
-_MOST_ROWS = 20_000
-_SETS = {"diabetic": 5, "madelon": 1, "covertype": 1, "cpu_small+30": 2, "california_housing": 1}
-_STREAMS = ("elec2", "noaa_weather", "occupancy", "gas_drift_partial", "bike_sharing")
+_MOST_ROWS = 10_000
+_SETS = {"diabetic": 5, "madelon": 1, "covertype": 1, "california_housing": 1}
+_STREAMS = ("elec2", "noaa_weather", "occupancy", "bike_sharing")
 
 
 def _set(owner: object, name: str, value: object) -> Switch:
@@ -43,14 +43,13 @@ _STREAM_PARTS: dict[str, Switch] = {
 
 
 def report(folder: Path, results: Results) -> None:
-    """To keep it short, it uses the first seeds, and no more than 20,000 rows of a set."""
+    """To keep it short, it uses the first seeds, and no more than 10,000 rows of a set."""
 
     def held_out(name: str) -> Result:
-        base, _, noise = name.partition("+")
-        data, seeds = datasets.load(folder, base), range(_SETS[name])
-        if len(data.y) > 2 * _MOST_ROWS:
+        data, seeds = datasets.load(folder, name), range(_SETS[name])
+        if len(data.y) > 4 * _MOST_ROWS:
             data = protocols.split(data, 0)[0].take(slice(round(_MOST_ROWS / 0.7)))
-        return protocols.held_out(protocols.elmstream(), data, seeds, int(noise or 0))
+        return protocols.held_out(protocols.elmstream(), data, seeds)
 
     def stream(name: str) -> Result:
         data = datasets.load(folder, name).take(slice(_MOST_ROWS))

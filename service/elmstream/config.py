@@ -70,7 +70,7 @@ class ModelConfig(_Strict):
         "auto", description="The size of the hidden layer. `auto` follows the input's width."
     )
     ridge: Annotated[float, Field(gt=0, le=1e12)] | Auto = Field(
-        "auto", description="The readout's λ. `auto` takes the least leave-one-out error."
+        "auto", description="The readout's λ. `auto` takes the least error on rows left out."
     )
     half_life: Annotated[float, Field(ge=1)] | Auto | None = Field(
         "auto",

@@ -36,7 +36,7 @@ def _reference(value: Any) -> Any:
     return ctypes.byref(ctypes.c_int(value)) if isinstance(value, int) else value
 
 
-_syrk = {"f": _routine(cython_blas, "ssyrk"), "d": _routine(cython_blas, "dsyrk")}
+_syrk = _routine(cython_blas, "dsyrk")
 _trsm = _routine(cython_blas, "dtrsm")
 _trsv = _routine(cython_blas, "dtrsv")
 _lacpy = _routine(cython_lapack, "dlacpy")
@@ -46,12 +46,11 @@ _syevd = _routine(cython_lapack, "ssyevd")
 
 
 def add_gram(A: Array, H: Array, keep: float = 1.0) -> None:
-    """Set the upper triangle of A (k×k) to that of keep·A + HᵀH, in A's precision."""
-    H = np.ascontiguousarray(H, A.dtype)
+    """Set the upper triangle of A (k×k) to that of keep·A + HᵀH."""
+    H = np.ascontiguousarray(H, np.float64)
     n, k = H.shape
-    _require_square(A, k, A.dtype)
-    one, kept = np.ones(1, A.dtype), np.full(1, keep, A.dtype)
-    _syrk[A.dtype.char](b"L", b"N", k, n, one, H, k, kept, A, k)
+    _require_square(A, k)
+    _syrk(b"L", b"N", k, n, np.ones(1), H, k, np.full(1, keep, np.float64), A, k)
 
 
 def cholesky(A: Array, ridge: float, R: Array) -> bool:
