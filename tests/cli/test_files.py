@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from elmstream.cli import json_array
+
 ROWS = [
     {"size": i % 10 + 0.5, "town": ["Köln", 'a "b",\nc'][i % 2], "target": ["é", "b"][i % 10 > 4]}
     for i in range(60)
@@ -31,6 +33,12 @@ def as_parquet(rows=ROWS):
     return file.getvalue()
 
 
+def as_plain_parquet(rows):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pa.Table.from_pylist(rows), file)
+    return file.getvalue()
+
+
 def as_json_lines(rows=ROWS):
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
@@ -49,6 +57,9 @@ FILES = {
     "gzip": gzip.compress(as_csv().encode()),
     "json lines": as_json_lines(),
     "json lines, gzip": gzip.compress(as_json_lines()),
+    "json array": json.dumps(ROWS).encode(),
+    "json array, indented": json.dumps(ROWS, indent=2, ensure_ascii=False).encode("utf-16"),
+    "json array, gzip": gzip.compress(json.dumps(ROWS).encode("utf-8-sig")),
     "parquet": as_parquet(),
     "parquet, gzip": gzip.compress(as_parquet()),
 }
@@ -75,9 +86,11 @@ def test_every_form_gives_the_same_rows(command, write, model, form, piped):
         (as_csv() + '1,"x,b\n2,y,b\n', "Line 92 opens a quote"),
         (as_json_lines() + b'\n{"size": 1, "town": "x"}\n', "line 62"),
         (as_json_lines() + b'{"size": 1,, "town": "x"}\n', "line 61, character"),
+        (json.dumps([*ROWS, {**ROWS[0], "size": "oops"}]), 'record 61, column "size"'),
+        (json.dumps(ROWS)[:-5], "record 60"),
         (as_parquet([*ROWS, {**ROWS[0], "target": None}]), "row 61"),
     ],
-    ids=["cell", "ragged", "quote", "no target", "json", "parquet"],
+    ids=["cell", "ragged", "quote", "no target", "json", "array", "cut array", "parquet"],
 )
 @pytest.mark.parametrize("is_new", [True, False], ids=["new", "old"])
 def test_an_error_gives_the_line_in_the_file(command, write, content, place, is_new):
@@ -96,7 +109,11 @@ def test_an_error_gives_the_line_in_the_file(command, write, content, place, is_
         (FILES["gzip"][:-20], "cut short"),
         (FILES["parquet"][:-20], "Parquet"),
         (b"PK\x03\x04\x14\x00", "save it as CSV"),
-        (json.dumps(ROWS), "JSON Lines"),
+        (b"[ ]", "empty"),
+        (b"[[1, 2]]", "Expecting an object"),
+        (json.dumps(ROWS)[:-1], "cut short"),
+        (json.dumps(ROWS) * 2, "array has ended"),
+        (json.dumps({"target": "target", "records": ROWS}), "jq .records"),
         (b"# exported today\n" + as_json_lines(), "line 1, character"),
         (b"a;target\n1,234;x\n", "with --decimal point"),
         (b"1.5,2\n3.5,4\n", "use --header present"),
@@ -108,6 +125,35 @@ def test_an_error_gives_the_line_in_the_file(command, write, content, place, is_
 def test_a_file_that_cannot_be_learned_leaves_no_model(command, write, model, content, message):
     assert message in command("learn", write(content), config=False, status=1).err
     assert model.get().status_code == 404
+
+
+@pytest.mark.parametrize("characters", [1, 2, 7, 50])
+def test_an_array_is_copied_as_written_wherever_a_read_ends(monkeypatch, characters):
+    monkeypatch.setattr(json_array, "READ_CHARACTERS", characters)
+    records = ['{"a": 1.50, "b": "}],\\"\\n"}', "{}", '{"a": -1e3, "c": [true, null]}']
+    lines = io.BytesIO()
+    json_array.write_lines(io.StringIO(" [\n" + " ,\r\n".join(records) + "\n]\n"), lines)
+    assert lines.getvalue().decode().splitlines() == records
+
+
+@pytest.mark.parametrize("inputs", [["size"], ["size", "town"]], ids=len)
+@pytest.mark.parametrize(
+    "save",
+    [
+        as_csv,
+        lambda rows: as_csv(rows, delimiter=";", quoting=csv.QUOTE_ALL).replace(".5", ",5"),
+        as_json_lines,
+        as_plain_parquet,
+    ],
+    ids=["csv", "german", "json", "parquet"],
+)
+def test_a_column_that_the_model_lacks_can_be_kept(command, write, save, inputs):
+    command("learn", write(as_csv([{n: row[n] for n in [*inputs, "target"]} for row in ROWS])))
+    rows = [{"Ref": f'r,;"\n{i}', **{n: row[n] for n in inputs}} for i, row in enumerate(ROWS)]
+    rows.append({"Ref": "last", **dict.fromkeys(inputs)})
+    found = table(command("predict", write(save(rows)), "--keep", "ref", "--block-rows", 25))
+    assert [row["ref"] for row in found] == [row["Ref"] for row in rows]
+    assert [row["prediction"] for row in found[:-1]] == TARGETS
 
 
 def test_parquet_of_any_column_types_can_be_shuffled(command, write, model):

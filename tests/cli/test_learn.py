@@ -96,6 +96,24 @@ def test_another_file_with_the_same_first_row_is_learned(command, write, sent):
     assert len(sent) == 41
 
 
+def test_another_file_with_the_same_opening_is_learned_once_told(command, write, sent):
+    first, second = lines(60), lines(25) + lines(130)[101:]
+    command("learn", write(first), "--block-rows", 20)
+    refusal = command("learn", write(second), status=1).err
+    assert "--skip 0" in refusal
+    assert "goes on from there" not in refusal
+    assert "Skipped 20" in command("learn", write(second), "--skip", 0).out
+    for file in (first, second):
+        command("learn", write(file))
+    assert sent == [*range(60), *range(20, 25), *range(100, 130)]
+
+
+def test_a_daily_export_under_one_name_is_learned_each_day(command, write, sent):
+    for day in range(3):
+        command("learn", write(["n,target", *lines(90)[1 + 30 * day : 31 + 30 * day]]))
+    assert sent == list(range(90))
+
+
 def test_rows_are_learned_again_in_a_second_pass_or_after_a_rollback(command, write, model, sent):
     command("learn", write(lines(20)))
     version = model.post("/checkpoints").json()["version"]
@@ -130,15 +148,20 @@ def test_a_shuffle_through_files_gives_the_order_of_one_in_memory(monkeypatch):
 def test_the_whole_file_decides_the_task_and_the_types(command, write, model):
     early = [f"{i % 3},{i},{i % 2}" for i in range(20)]
     late = [f"{'ABCDEF'[i % 6]}x,{i},{i / 7}" for i in range(60)]
-    command(
-        "learn", write(["code,ref,target", *early, *late]), "--block-rows", 20, "--ignore", "ref"
-    )
+    file = write(["code,ref,target", *early, *late])
+    command("learn", file, "--block-rows", 20, "--ignore", "ref")
     summary = model.summary()
     assert (summary["task"], summary["rows_seen"]) == ("regression", 80)
     assert {c["name"]: c["type"] for c in summary["columns"]} == {
         "code": "category",
         "ref": "ignore",
     }
+
+
+def test_a_warning_gives_no_row_of_a_block_as_if_of_the_file(command, write):
+    codes = [i % 3 if i < 20 else f"q{i % 4}" for i in range(60)]
+    file = write(["code,target", *(f"{code},{i % 2}" for i, code in enumerate(codes))])
+    assert 'warning: Column "code"' in command("learn", file, "--block-rows", 10).err
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def _service(parser: argparse.ArgumentParser, model: str | None) -> None:
 
 def _file(parser: argparse.ArgumentParser, block_rows: int) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, JSON Lines or Parquet, gzipped or not; - for stdin")
+    add("file", metavar="FILE", help="CSV, JSON (Lines) or Parquet, gzipped or not; - for stdin")
     add(
         "--block-rows",
         type=_at_least(1),

@@ -127,11 +127,12 @@ class Feed:
         elif rest.peek(1) and (ahead := [s for s in self._spans if s.before == mark.digest]):
             raise Conflict(
                 "file_changed",
-                f"{self._source.name}: the model has learned from another version of this file, "
-                f"which differs somewhere in its rows {mark.rows + 1:,} to {ahead[0].end:,}, so "
-                "going on could learn rows twice. Use --skip ROWS to say how many of the first "
-                f"rows are learned (the last run got to {max(s.end for s in self._spans):,}"
-                f"{', shuffling' * any(s.left for s in ahead)}), or use another --model.",
+                f"{self._source.name}: the model has learned from a file that starts like this "
+                f"one and differs somewhere in its rows {mark.rows + 1:,} to {ahead[0].end:,}, so "
+                "going on could learn rows twice. If that was another file, use --skip 0. If it "
+                "was this one, use --skip ROWS to say how many of the first rows are learned "
+                f"(the last run got to {max(s.end for s in self._spans):,}"
+                f"{', shuffling' * any(s.left for s in ahead)}).",
             )
 
     def _in_order(self, rest: Stream) -> Iterator[tuple[str, Table]]:

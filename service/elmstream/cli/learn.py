@@ -52,7 +52,8 @@ def run(args: Namespace) -> None:
                         survey.add(rows)
                     progress.add(len(rows), reply["score"])
             except (ElmstreamError, KeyboardInterrupt):
-                if done := progress.rows + feed.skipped:
+                if progress.rows:
+                    done = progress.rows + feed.skipped
                     say(f"Got through {counted(done)}. The same command goes on from there.")
                 raise
         if not source.rereadable:

@@ -31,11 +31,13 @@ def run(args: Namespace) -> None:
         Client(args.url, args.model) as client,
         Progress() as progress,
     ):
+        foreign = _foreign(client, args)
         for rows in source.batches(args.block_rows, keep_empty=True):
             with source.blaming(rows):
                 columns = _kept(source, rows, args.keep)
                 query = {"interval": args.interval, "id": args.id}
-                reply = client.predict_bytes(source.data(rows), source.content_type, **query)
+                data = source.without(rows, foreign) if foreign else source.data(rows)
+                reply = client.predict_bytes(data, source.content_type, **query)
             warn(reply["warnings"])
             if args.id and args.id not in args.keep:
                 columns.insert(0, (args.id, reply["ids"]))
@@ -50,6 +52,17 @@ def run(args: Namespace) -> None:
                 _write([[name] for name, _ in columns])
             _write([values for _, values in columns])
             progress.add(len(rows))
+
+
+def _foreign(client: Client, args: Namespace) -> list[str]:
+    """The columns to copy that the model doesn't have, and would refuse."""
+    if not args.keep or args.header == "absent":
+        return []
+    known = [column["name"] for column in client.summary()["columns"]]
+    if not known:  # rows that are kept for a new model's labels need all their columns
+        return []
+    known += [args.id] if args.id else []
+    return [name for name in args.keep if find(name, known) is None]
 
 
 def _kept(source: Source, rows: Table, names: list[str]) -> Columns:

@@ -10,13 +10,15 @@ import zlib
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from elmstream.cli.dropping import csv_without, json_without, places_left
+from elmstream.cli.json_array import write_lines
 from elmstream.cli.terminal import warn
 from elmstream.errors import ElmstreamError, Unreadable
 from elmstream.tables.arrow_writer import to_stream
@@ -26,9 +28,14 @@ from elmstream.tables.file_blocks import BLOCK_BYTES, csv_blocks, json_lines_blo
 from elmstream.tables.table import NO_LIMITS, no_rows
 
 Table = Any
+Format = Literal["csv", "lines", "array", "parquet"]
 
 _BUFFER_BYTES = 2**18  # a file's format is told from its first buffer
 _NOT_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+_ARRAY = re.compile(r"\[\s*([]{[]|$)")
+# A comment above the records is then reported as such, and not as a ragged CSV.
+_RECORDS = re.compile(r'((#|//|```).*+\s*+)*+\{\s*["}]')
+_DOCUMENT = re.compile(r'\{(\s*[\r\n]|[^][{}]*"(records|X)"\s*:\s*\[\s*[{[])')
 
 
 class Source:
@@ -50,6 +57,10 @@ class Source:
 
     def data(self, rows: Table) -> bytes:
         """The request body for these rows."""
+        raise NotImplementedError
+
+    def without(self, rows: Table, names: list[str]) -> bytes:
+        """The request body for these rows, less some columns."""
         raise NotImplementedError
 
     def identity(self, rows: Table) -> bytes:
@@ -88,21 +99,22 @@ class Source:
 
 
 class TextSource(Source):
-    unit = "line"
-
     def __init__(
-        self, name: str, file: IO[bytes], rereadable: bool, is_json: bool, args: Namespace
+        self, name: str, file: IO[bytes], rereadable: bool, form: Format, args: Namespace
     ) -> None:
         super().__init__(name, file, rereadable)
-        self._is_json, self._args = is_json, args
+        self._form, self._args = form, args
+        self.unit = "record" if form == "array" else "line"
 
     def batches(self, rows: int, keep_empty: bool = False) -> Iterator[Table]:
         file, args = self._file, self._args
         with _reading(self.name):
             if self.rereadable:
                 file.seek(0)
-            if self._is_json:
-                blocks = json_lines_blocks(file, rows, charset=args.encoding)
+            if self._form != "csv":
+                # An array's copy is in UTF-8.
+                charset = args.encoding if self._form == "lines" else None
+                blocks = json_lines_blocks(file, rows, charset=charset)
             else:
                 blocks = csv_blocks(
                     file,
@@ -121,6 +133,12 @@ class TextSource(Source):
 
     def data(self, rows: Table) -> bytes:
         return self._head + self.identity(rows)
+
+    def without(self, rows: Table, names: list[str]) -> bytes:
+        if self._form != "csv":
+            return json_without(self.data(rows), names)
+        texts = [self._head.rstrip(b"\r\n"), *rows["text"].to_pylist()]
+        return csv_without(texts, names, self.content_type)
 
     def identity(self, rows: Table) -> bytes:
         return b"\n".join([*rows["text"].to_pylist(), b""])
@@ -147,6 +165,9 @@ class ParquetSource(Source):
     def data(self, rows: Table) -> bytes:
         return to_stream(rows.remove_column(0))
 
+    def without(self, rows: Table, names: list[str]) -> bytes:
+        return self.data(rows.select(places_left(rows.column_names, names)))
+
     def identity(self, rows: Table) -> bytes:
         sink, columns = io.BytesIO(), [_printable(column) for column in rows.columns[1:]]
         options = pyarrow.csv.WriteOptions(include_header=False)
@@ -168,27 +189,33 @@ def open_source(args: Namespace, rereadable: bool = False) -> Iterator[Source]:
                 unzipped: Any = stack.enter_context(gzip.open(file))
                 file = io.BufferedReader(unzipped, _BUFFER_BYTES)
             start = file.peek()
-            is_parquet = start.startswith(b"PAR1\x15")
-            in_place = seekable and not (is_parquet and zipped)
-            if (rereadable or is_parquet) and not in_place:
+            form = _format(start, args.encoding)
+            in_place = seekable and not (form == "parquet" and zipped)
+            if form == "array" or ((rereadable or form == "parquet") and not in_place):
                 copy = stack.enter_context(tempfile.TemporaryFile(buffering=_BUFFER_BYTES))
-                shutil.copyfileobj(file, copy)
+                if form == "array":
+                    encoding = find_encoding(start, args.encoding)
+                    write_lines(stack.enter_context(io.TextIOWrapper(file, encoding)), copy)
+                else:
+                    shutil.copyfileobj(file, copy)
                 file, seekable = copy, True
-            source: Source = ParquetSource(name, file, True)
-            if not is_parquet:
-                source = TextSource(name, file, seekable, _is_json(start, args.encoding), args)
-        yield source
+        if form == "parquet":
+            yield ParquetSource(name, file, True)
+        else:
+            yield TextSource(name, file, seekable, form, args)
 
 
-def _is_json(start: bytes, charset: str | None) -> bool:
+def _format(start: bytes, charset: str | None) -> Format:
+    if start.startswith(b"PAR1\x15"):
+        return "parquet"
     text = start.decode(find_encoding(start, charset), "ignore").lstrip("\ufeff \t\r\n")
-    if re.match(r"\[\s*[{\[]|\{\s*[\r\n]", text):
+    if _DOCUMENT.match(text):
         raise Unreadable(
-            "not_json_lines",
-            "This is one JSON document. Write a record a line (JSON Lines), as `jq -c '.[]'` does.",
+            "not_records",
+            "This JSON is neither an array of records nor a record a line. If an object holds the "
+            "array, take it out, as `jq .records` does.",
         )
-    # A comment above the records is then reported as such, and not as a ragged CSV.
-    return bool(re.match(r'((#|//|```).*+\s*+)*+\{\s*["}]', text))
+    return "array" if _ARRAY.match(text) else "lines" if _RECORDS.match(text) else "csv"
 
 
 @contextmanager

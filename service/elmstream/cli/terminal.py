@@ -13,6 +13,8 @@ _AS_FLAGS = (
     (r"Content-Type: text/csv; ?charset=", "--encoding "),
     (r"PUT the config (\{.*\}\})", r"pass --config '\1'"),
     (r"start the model( again)? with (\{.*\}\})", r"start the model\1 with --config '\2'"),
+    (r": PUT that config, after DELETE if it has", ", as another --model if it has"),
+    (r"DELETE the model and send its rows again", "learn the file as another --model"),
     (r"Send (the rows|them) in smaller blocks", "Use a smaller --block-rows"),
     (r"Post a block to \S+ to create it; GET /models", "`elmstream status`"),
     (r"Post a block of labelled rows", "Run `elmstream learn`"),
@@ -47,4 +49,6 @@ def warn(warnings: Iterable[Mapping[str, str]]) -> None:
     for warning in warnings:
         if (topic := (warning["code"], warning.get("column"))) not in _said:
             _said.add(topic)
-            say(f"warning: {for_the_shell(warning['detail'])}")
+            # Its row counts from the start of a block or a sample, and not of the file.
+            detail = re.sub(r"^Row [\d,]+, column", "Column", warning["detail"])
+            say(f"warning: {for_the_shell(detail)}")
