@@ -96,6 +96,21 @@ def test_a_bad_argument_is_named():
         ELMRegressor(hidden_units=0).fit([[0], [1]], [0, 1])
 
 
+@pytest.mark.parametrize(("dtype", "kind"), [("boolean", bool), ("Int64", int), ("string", str)])
+def test_nullable_labels_keep_their_type(dtype, kind):
+    frame, churn = customers(40)
+    model = ELMClassifier(hidden_units=8).fit(frame, churn.astype(dtype))
+    assert {type(label) for label in model.predict(frame).tolist()} == {kind}
+    assert {type(label) for label in model.summary()["classes"]} == {kind}
+
+
+def test_classes_that_cannot_be_used_stop_the_block():
+    model = ELMClassifier(hidden_units=8).partial_fit([[0], [1]], [0, 1], classes=set(range(30)))
+    with pytest.raises(ValueError, match="Mix"):
+        model.partial_fit([[0], [1]], [0, 1], classes=["no", "yes"])
+    assert (model.summary()["rows_seen"], len(model.classes_)) == (2, 30)
+
+
 def test_intervals_hold_most_targets():
     model = ELMRegressor(hidden_units=64).fit(*noisy_curve(600))
     X, y = noisy_curve(600, seed=1)
@@ -140,7 +155,9 @@ def test_a_model_goes_up_to_the_service_and_comes_back(service, model):
 
 def test_only_the_estimators_need_scikit_learn():
     script = (
-        "import sys; sys.modules['sklearn'] = None; from elmstream import Client, ELMClassifier"
+        "import sys; sys.modules['sklearn'] = None; from elmstream import *; "
+        "print(Client.__name__); ELMClassifier()"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "Client\n"
     assert "pip install scikit-learn" in result.stderr

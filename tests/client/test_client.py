@@ -38,10 +38,17 @@ def test_arrays_with_several_outputs_and_intervals(client):
     assert predictions.probabilities is None
 
 
-def test_the_task_is_told_from_all_the_targets(client):
+@pytest.mark.parametrize("convert", [list, np.float32, pd.Series, pl.Series])
+def test_the_task_is_told_from_all_the_targets(client, convert):
     client.configure(hidden_units=8)
-    reply = client.learn([[1], [2], [3], [4]], [1.0, 2.0, 3.0, 3.5], block_rows=2)
+    reply = client.learn([[1], [2], [3], [4]], convert([1.0, 2.0, 3.0, 3.5]), block_rows=2)
     assert reply["task"] == "regression"
+
+
+def test_a_target_may_be_named_by_a_number(client):
+    frame = pd.DataFrame({"age": [20, 60], 2024: ["a", "b"]})
+    client.learn(frame, target=2024)
+    assert client.summary()["target"] == "2024"
 
 
 def test_an_error_counts_rows_in_the_whole_input_and_the_call_can_be_repeated(client):
@@ -64,9 +71,9 @@ def test_an_error_counts_rows_in_the_whole_input_and_the_call_can_be_repeated(cl
 def test_late_labels(client, X):
     client.configure(hidden_units=8)
     predictions = client.predict(X, ids=np.array([7, 8, 9]), block_rows=2)
-    assert (predictions, predictions.ids) == ([None] * 3, ["7", "8", "9"])
+    assert (predictions, predictions.ids) == ([None] * 3, [7, 8, 9])
     reply = client.label(pd.Series([7, 9, 11]), pd.Series(["a", "b", "a"]), weights=[1, 2, 1])
-    assert (reply["rows"], reply["unknown_ids"]) == (2, ["11"])
+    assert (reply["rows"], reply["unknown_ids"]) == (2, [11])
 
 
 def test_checkpoints_snapshots_and_the_rest(client):

@@ -44,14 +44,14 @@ def hides_fractions(table: Any, target: str | None, first_rows: int) -> bool:
     names = table.column_names
     places = [find(name, names) for name in (Y_COLUMN, target, "target", "label", "y")]
     place = next((place for place in places if place is not None), None)
-    if place is None or table.schema.types[place] != "double":
+    if place is None or not pa.types.is_floating(table.schema.types[place]):
         return False
     values = table.column(place).to_numpy()
-    fractions = np.rint(values) != values
+    fractions = np.isfinite(values) & (np.rint(values) != values)
     return bool(fractions.any() and not fractions[:first_rows].any())
 
 
-def with_ids(block: Any, ids: list[str]) -> bytes:
+def with_ids(block: Any, ids: list[Any]) -> bytes:
     """Only JSON has a place for ids that are not a column."""
     table = from_python(block).table
     rows = list(zip(*(table.cells(place).by_row() for place in range(table.width)), strict=True))
@@ -71,12 +71,14 @@ def as_list(values: Any) -> list[Any]:
     return cells.tolist() if isinstance(cells, np.ndarray) else list(cells or [])
 
 
-def as_ids(ids: Any, rows: int | None = None) -> list[str]:
-    texts = id_texts(as_list(ids))
-    if rows not in (None, len(texts)):
-        detail = f"There are {len(texts):,} ids for {rows:,} rows. Give one a row."
+def as_ids(ids: Any, rows: int | None = None) -> list[Any]:
+    """The service echoes each id in the type that it is sent in."""
+    values = as_list(ids)
+    id_texts(values)  # refuses a bad one before any block is sent
+    if rows not in (None, len(values)):
+        detail = f"There are {len(values):,} ids for {rows:,} rows. Give one a row."
         raise InvalidInput("length_mismatch", detail)
-    return texts
+    return values
 
 
 @contextmanager

@@ -85,6 +85,7 @@ class Client:
         a `key`, the same call can be made again after a failure, and learns no row twice.
         """
         table, replies = to_arrow(X, y, weights), []
+        target = None if target is None else str(target)  # pandas allows other names
         if task is None and blocks.hides_fractions(table, target, block_rows):
             task = "regression"
             with suppress(NotFound):

@@ -19,7 +19,7 @@ class Predictions(list[Any]):
         self.model: str = last["model"]
         self.version: int = last["version"]
         self.warnings = distinct_warnings(replies)
-        self.ids: list[str] | None = _joined(replies, "ids")
+        self.ids: list[Label] | None = _joined(replies, "ids")
         self.intervals: list[Any] | None = _joined(replies, "intervals")
         self.classes: list[Label] | None = last.get("classes")
         self.probabilities: list[list[float]] | None = None

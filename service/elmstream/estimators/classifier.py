@@ -28,9 +28,11 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn one block, as `POST /blocks` does. A new class may appear at any time; those in
         `classes` have their column in `predict_proba` from the start."""
+        if classes is not None and y is not None:  # classes that can't be used stop the block
+            classes = unique_labels(self._with_known(self._targets(y)), list(classes))
         self._learn(X, y, sample_weight)
         if classes is not None:
-            self.classes_ = unique_labels(self.classes_, np.asarray(classes))
+            self.classes_ = unique_labels(self.classes_, classes)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -48,6 +50,8 @@ class ELMClassifier(ClassifierMixin, ELMEstimator):  # type: ignore[misc]
         return probabilities
 
     def _targets(self, y: Any) -> Array:
+        if hasattr(y, "isna") and not np.any(y.isna()):
+            y = np.asarray(y)  # scikit-learn would turn pandas' Int64 and boolean into floats
         labels: Array = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         if labels.dtype.kind not in "iuU":  # where it would only warn of a block of many classes
