@@ -109,7 +109,8 @@ class Learned(Restored):
 
 
 class LabelsLearned(Learned):
-    unknown_ids: list[str]
+    unknown_ids: list[Label]
+    unfit_ids: list[Label] | None = None
 
 
 class Predicted(Versioned):
@@ -118,7 +119,7 @@ class Predicted(Versioned):
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
     intervals: list[list[float]] | list[list[list[float]]] | None = None
-    ids: list[str] | None = None
+    ids: list[Label] | None = None
 
 
 class Column(BaseModel):
