@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -58,7 +59,12 @@ def empty_service(docs_service, monkeypatch):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, empty_service, tmp_path, monkeypatch):
+    if any(kind == "sh" for kind, *_ in examples(page)):
+        for program in ("bash", "curl"):
+            if not shutil.which(program):
+                pytest.skip(f"the shell examples need {program} on PATH")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / ".variables").touch()

@@ -1,6 +1,7 @@
 """The dashboard as a whole, in Chromium: first use, tokens, outages and the list of models."""
 
 import os
+import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -41,6 +42,7 @@ def proxy():
         server.shutdown()
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="the page's command needs curl on PATH")
 def test_a_first_visit_from_the_token_to_an_outage(page, started, tmp_path):
     redis = started(RedisServer(tmp_path, appendfsync="no"))
     service = started(Service(tmp_path, redis_url=redis.url, token="write", read_token="réad"))
@@ -53,6 +55,8 @@ def test_a_first_visit_from_the_token_to_an_outage(page, started, tmp_path):
     page.keyboard.type("réad\n")
     expect(title).to_have_text("No models yet")
     expect(page.locator("#risks")).to_contain_text("appendfsync")
+
+    expect(page.locator("#welcome")).to_contain_text(".venv/bin/elmstream")
 
     page.get_by_role("button", name="Copy").first.click()
     command = page.evaluate("navigator.clipboard.readText()")
