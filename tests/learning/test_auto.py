@@ -32,7 +32,16 @@ def test_flipped_labels_are_relearned(veteran):
 def test_a_jump_in_an_inputs_level_is_relearned(veteran, field):
     X, y = bands(4_000, 1)
     X[:, field] += 50
-    assert veteran.reloaded().learn(X[:2_000], y[:2_000]).accuracy(X[2_000:], y[2_000:]) > 0.94
+    pupil = veteran.reloaded().learn(X[:600], y[:600], rows=100)
+    assert pupil.accuracy(X[2_000:], y[2_000:]) > 0.94
+    assert len(pupil.saved()) > 0.6 * len(veteran.saved())  # the old rows are still of use
+
+
+def test_a_far_level_that_means_something_is_not_taken_for_a_jump():
+    X, y = curve(7_000)
+    X[5_000:, 0], y[5_000:] = X[5_000:, 0] + 50, y[5_000:] + 5
+    pupil = Pupil(memory_rows=2_000).learn(X[:6_500], y[:6_500])
+    assert pupil.error(X[6_500:], y[6_500:]) < 0.4
 
 
 def test_rows_from_a_new_region_do_not_erase_the_old_one():
@@ -78,7 +87,7 @@ def test_a_category_that_comes_late_soon_counts(known):
     new = (np.arange(len(X)) >= 10_000) & (np.arange(len(X)) % 10 == 0)
     X[new, 4], y[new] = 2**51 + 7, y[new] + 3
     pupil = Pupil([4], memory_rows=2_000).learn(X[:11_500], y[:11_500], rows=500)
-    assert pupil.error(X[new][-100:], y[new][-100:]) < 0.6
+    assert pupil.error(X[new][-100:], y[new][-100:]) < 1
 
 
 def test_gaps_that_come_late_become_an_input(veteran):

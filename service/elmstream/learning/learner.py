@@ -212,12 +212,13 @@ class Learner:
         copies = memory.copies(len(new)) if memory else np.ones(len(new))
         if network and schedule.news_at is not None and schedule.has_news(self.rows):
             newer = rows[rows.numbers >= max(schedule.news_at, self.rows - horizon.MOST_ROWS)]
-            encoder = network.predictor.encoder
-            may_forget = config.half_life == "auto" and schedule.is_mixed(newer.y)
-            if may_forget and horizon.misleads(rows, newer, encoder, block.categorical, rng):
-                rows, copies, memory = newer, np.ones(len(newer)), None
-                network.outlived = True
-            schedule.answer(self.rows, forgot=memory is None)
+            if config.half_life == "auto" and schedule.is_mixed(newer.y):
+                encoder = network.predictor.encoder
+                revised = horizon.revised(rows, newer, encoder, block.categorical, rng)
+                if revised is not rows:
+                    rows, copies, memory = revised, np.ones(len(revised)), None
+                    network.outlived = revised is newer
+            schedule.answer(self.rows, settled=memory is None)
             self._drift.restart()
 
         if memory:

@@ -1,6 +1,6 @@
 """Scaling for fields of numbers, fixed at a refit. No single value can spoil it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -87,13 +87,6 @@ class Scaler:
         """Flag the values that lie over half the usual range outside it."""
         reach = np.where(self.high > self.low, (self.high - self.low) / 2, np.inf)
         return np.asarray((self.low - reach > X) | (self.high + reach < X))
-
-    def recentred(self, X: Array) -> "Scaler":
-        """Follow the fields whose level has jumped, so that X looks like the values before."""
-        median = _order_statistics(np.array(X.T, np.float64))[1]
-        jump = np.where(self.far(median) & (self.far(X).mean(axis=0) > 0.5), median - self.fill, 0)
-        moved = {name: getattr(self, name) + jump for name in ("centre", "fill", "low", "high")}
-        return self if self.scale == "none" else replace(self, **moved)
 
 
 def asinh(X: Array) -> Array:

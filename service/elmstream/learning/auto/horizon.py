@@ -1,8 +1,10 @@
-"""Whether a refit after a change should drop the older rows. A small trial decides.
+"""Which rows a refit after a change should learn from. A small trial decides.
 
 Rows from a new region of the inputs are often best foretold by their neighbours alone, yet the
 older rows are still true. So where the inputs have moved, it takes far more to forget.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,29 +21,51 @@ MOST_ROWS = 4_096
 _UNITS = 128
 _TRIAL_ROWS = 2_048
 _MOST_JUDGES = 512
-# Old rows are dropped only if that leaves at most this share of the error.
+# Old rows are dropped only if that leaves at most this share of the error, or else levelled.
 _MARGIN = 0.8
+_LEVEL_MARGIN = 0.95
 # The inputs have moved if their means have, by this share of their variance.
 _MOVED = 0.05
 
 
-def misleads(
+def revised(
     rows: Rows, newer: Rows, encoder: Encoder, fields: tuple[bool, ...], rng: np.random.Generator
-) -> bool:
-    """Whether the last of `rows` are clearly better foretold from the `newer` ones alone.
+) -> Rows:
+    """Return `rows`, their `newer` part, or the rows with an input brought to its new level.
 
-    `encoder` is the one in use, and `fields` flags the categories.
+    The newest rows judge. `encoder` is the one in use, and `fields` flags the categories.
     """
     count = min(len(newer) // 3, _MOST_JUDGES)
     if count < 16 or len(newer) == len(rows):
-        return False
-    judges, sample = newer[-count:], rows[:-count].sample(_TRIAL_ROWS, rng)
-    with_old, naive = _errors(sample, judges, encoder.scaler.scale, fields, rng)
-    far = encoder.scaler.far(judges.X[:, encoder.numbers]).mean(axis=0).max(initial=0) > 0.5
-    if with_old < naive and not far and _moved(encoder(sample.X), encoder(newer.X[-_TRIAL_ROWS:])):
-        return False
-    sample = newer[:-count].sample(_TRIAL_ROWS, rng)
-    return _errors(sample, judges, encoder.scaler.scale, fields, rng)[0] < _MARGIN * with_old
+        return rows
+    judges, seed = newer[-count:], rng.integers(2**32)
+
+    def errors(some: Rows) -> tuple[float, float]:
+        rng = np.random.default_rng(seed)  # the same draws for every contender
+        sample = some[:-count].sample(_TRIAL_ROWS, rng)
+        return _errors(sample, judges, encoder.scaler.scale, fields, rng)
+
+    best, (error, naive) = rows, errors(rows)
+    if levelled := _levelled(rows, newer, encoder):
+        if (level_error := errors(levelled)[0]) < _LEVEL_MARGIN * error:
+            best, error = levelled, level_error
+    elif error < naive and _moved(encoder(rows.sample(_TRIAL_ROWS, rng).X), encoder(newer.X)):
+        return rows
+    return newer if errors(newer)[0] < _MARGIN * error else best
+
+
+def _levelled(rows: Rows, newer: Rows, encoder: Encoder) -> Rows | None:
+    """The rows as if each input that has jumped, like a recalibrated sensor, had always been so."""
+    scaler, values = encoder.scaler, newer.X[:, encoder.numbers]
+    jumped = np.flatnonzero(scaler.far(values).mean(axis=0) > 0.5)
+    if not len(jumped):
+        return None
+    X = rows.X.astype(np.float64)
+    for place in jumped:
+        old, new = scaler.fill[place], np.nanmedian(values[:, place])
+        column = X[:, encoder.numbers[place]]
+        column[np.abs(column - old) < np.abs(column - new)] += new - old
+    return replace(rows, X=X)
 
 
 def _moved(old: Array, new: Array) -> bool:

@@ -43,8 +43,11 @@ def refit(
         copies = copies[kept]
 
     sample = rows.sample(min(_MOST_ROWS, _MOST_CELLS // max(rows.X.shape[1], 1)), rng)
-    inherited = _inheritance(earlier, rows.X[-NEWS_ROWS:])
-    encoder, old_layer = inherited or (_encoder(config, sample, block, rng), None)
+    # A layer that has outlived its rows may still have the right units for the new labels.
+    if earlier and earlier.outlived and not is_news(earlier.predictor.encoder, rows.X[-NEWS_ROWS:]):
+        encoder, old_layer = earlier.predictor.encoder, earlier.predictor.layer
+    else:
+        encoder, old_layer = _encoder(config, sample, block, rng), None
     sample = sample.sample(_MOST_CELLS // max(encoder.width, 1), rng)
     targets = Targets.fit(sample.y, sample.weights, centred=True, fenced=True)
     Z, Y = encoder(sample.X).astype(np.float32, copy=False), targets.encode(sample.y, block.outputs)
@@ -68,17 +71,6 @@ def _encoder(config: ModelConfig, rows: Rows, block: Block, rng: np.random.Gener
     most = max(_ENCODER_CELLS // max(rows.X.shape[1], 1), _PIECE_ROWS)
     rows = rows[:-_PIECE_ROWS].sample(most, rng) + rows[-_PIECE_ROWS:]
     return Encoder.fit(rows.X, rows.weights, block.categorical, config.scale, _PIECE_ROWS)
-
-
-def _inheritance(earlier: Network | None, newest: Array) -> tuple[Encoder, Layer] | None:
-    """A layer that has outlived its rows may still have the right units, though the labels or an
-    input's level have changed. It competes, with its encoder, until a new layer does better.
-    """
-    if not earlier or not earlier.outlived:
-        return None
-    encoder = earlier.predictor.encoder
-    encoder = replace(encoder, scaler=encoder.scaler.recentred(newest[:, encoder.numbers]))
-    return None if is_news(encoder, newest) else (encoder, earlier.predictor.layer)
 
 
 def _rbm(config: ModelConfig, layer: Layer, Z: Array) -> RBM:

@@ -46,16 +46,16 @@ class Schedule:
             return False
         return rows >= max(self.news_at + NEWS_ROWS, self.answered + self.pause)
 
-    def answer(self, rows: int, forgot: bool) -> None:
+    def answer(self, rows: int, settled: bool) -> None:
         """The pause doubles while news keeps coming, so a restless stream stays fast.
 
-        News that had only a few rows to speak for it gets a second hearing.
+        News that had only a few rows to speak for it gets a second hearing, unless `settled`.
         """
         since = self.news_at or 0
         restless = since < self.answered + 2 * self.pause
         self.pause = min(2 * self.pause, _LONGEST_PAUSE) if restless else _SHORTEST_PAUSE
         self.answered = rows
-        if forgot or rows - since >= _SHORTEST_PAUSE:
+        if settled or rows - since >= _SHORTEST_PAUSE:
             self.news_at = None
 
     def refitted(self, rows: int, held: int, capacity: int) -> None:

@@ -162,7 +162,7 @@ class _Search:
         )
 
     def unless_beaten(self, heir: Layer, best: _Trial) -> _Trial:
-        return self._judged(self._try(heir), best) if len(self.judges) else best
+        return self._judged(self._try(heir), best, 2 * _DOUBT) if len(self.judges) else best
 
     def _try(self, layer: Layer, near: _Trial | None = None) -> _Trial:
         Y, weights = self._Y[self.fitted], self._weights[self.fitted]
@@ -171,11 +171,11 @@ class _Search:
             ridges = ridges[np.abs(np.log10(ridges / near.fit.ridge)) < 0.6]
         return _Trial(layer, validate(layer(self._sample), Y, weights, self._run, ridges))
 
-    def _judged(self, best: _Trial, other: _Trial) -> _Trial:
+    def _judged(self, best: _Trial, other: _Trial, doubt: float = _DOUBT) -> _Trial:
         Y, weights = self._Y[self.judges], self._weights[self.judges]
         before, after = (((t.fit.left_out[: len(Y)] - Y) ** 2).sum(axis=1) for t in (best, other))
         gains = weights * (before - after)
-        return other if gains.mean() > _DOUBT * gains.std() / np.sqrt(len(gains)) else best
+        return other if gains.mean() > doubt * gains.std() / np.sqrt(len(gains)) else best
 
 
 def _better(best: _Trial, other: _Trial) -> _Trial:
