@@ -46,18 +46,17 @@ def relevance_by_column(data: Dataset, rankings: dict[str, Ranking]) -> Figure:
         panel.bar(np.arange(real + NOISE_COLUMNS), 100 * ranking.shares.mean(axis=0), color=colours)
         panel.set_title(algorithm, loc="right", y=0.7)
         panel.margins(x=0.01)
+        panel.tick_params(which="minor", length=0, pad=8)
     panels[-1].set_xticks(range(real), data.columns, rotation=90)
     panels[-1].set_xticks([real + NOISE_COLUMNS / 2], ["columns of noise"], minor=True)
-    panels[-1].tick_params(which="minor", length=0, pad=8)
     figure.supylabel(f"Relevance on {TITLES[data.name]}, %", fontsize="medium")
     return figure
 
 
 def print_ranking(name: str, algorithm: str, ranking: Ranking) -> None:
-    least, noise = ranking.least_that_matters, ranking.most_noise
-    figures = [ranking.matters.sum(axis=1).mean(), 100 * least.mean(), 100 * noise.mean()]
-    ahead = f"{np.sum(least > noise)} of {len(SEEDS)}"
-    print_row([name, algorithm, *(f"{figure:.1f}" for figure in figures), ahead])
+    columns = f"{ranking.ahead.sum()} of {ranking.matters.sum()}"
+    runs = f"{(ranking.ahead == ranking.matters).all(axis=1).sum()} of {len(SEEDS)}"
+    print_row([name, algorithm, columns, runs])
 
 
 def main() -> None:
@@ -69,9 +68,7 @@ def main() -> None:
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "font.size": 9})
     sets = [load(options.data, name) for name in TITLES]
 
-    print_header(
-        ["Set", "Algorithm", "Columns that matter", "Their least, %", "Most noise, %", "Ahead"]
-    )
+    print_header(["Set", "Algorithm", "Columns above all noise", "Runs where all are"])
     rankings = {data.name: {each: rank(data, each) for each in SCHEME_ALGORITHMS} for data in sets}
     for name, by_algorithm in rankings.items():
         for algorithm, ranking in by_algorithm.items():

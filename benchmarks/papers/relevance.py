@@ -23,12 +23,10 @@ class Ranking:
     matters: Array
 
     @property
-    def least_that_matters(self) -> Array:
-        return np.where(self.matters, self.shares[:, :-NOISE_COLUMNS], np.inf).min(axis=1)
-
-    @property
-    def most_noise(self) -> Array:
-        return self.shares[:, -NOISE_COLUMNS:].max(axis=1)
+    def ahead(self) -> Array:
+        """Flag the columns that matter and rank above every noise column."""
+        real, noise = np.hsplit(self.shares, [-NOISE_COLUMNS])
+        return self.matters & (real > noise.max(axis=1, keepdims=True))
 
 
 def rank(data: Dataset, algorithm: str) -> Ranking:
