@@ -55,7 +55,6 @@ SAVED_AS = {
     "quoted and padded": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
     "padded": CLEAN.replace(",", " , "),
     "header case": CLEAN.replace("age,income,city,y", "AGE,Income,City,Y"),
-    "value case": CLEAN.replace("Oslo", "OSLO"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
     "empty rows": CLEAN.replace("yes\n", "yes\n,,,\n") + ",,,\n,,,\n",
     "trailing delimiters": each_line(lambda line: line + ","),

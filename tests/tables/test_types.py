@@ -83,8 +83,12 @@ def test_long_codes_stay_exact():
 
 def test_category_codes_never_change_since_models_store_them():
     assert category_code("x") == 1395859800880189
-    assert category_code("Zürich") == category_code("ZÜRICH.") == 2336421352377122
-    assert category_code("Aa") != category_code("AA")
+    assert category_code("Zürich") == 155407393727367
+
+
+def test_codes_that_differ_in_case_or_a_full_stop_stay_apart():
+    values = ["AaBb", "AABB", "aabb", "aabb.", "mPa", "MPa", "m2", "m²"]
+    assert len(np.unique(learn(column(values)).X)) == len(values)
 
 
 def test_a_column_that_starts_empty_takes_its_type_when_it_fills():

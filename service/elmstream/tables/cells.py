@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -96,12 +96,11 @@ class Cells:
 def trim(text: str) -> str:
     """Drop padding, and spell accents one way."""
     text = text.strip().strip("\0").strip()
-    return text if text.isascii() else _normalized("NFC", text.strip("\ufeff\u200b"))
-
-
-def _normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    if text.isascii():
+        return text
+    text = text.strip("\ufeff\u200b")
     # Sorting a long run of accents takes quadratic time.
-    return unicodedata.normalize(form, text) if len(text) <= 1_000 else text
+    return unicodedata.normalize("NFC", text) if len(text) <= 1_000 else text
 
 
 def is_gap_word(cell: Cell) -> bool:
@@ -148,19 +147,13 @@ def as_text(cell: Cell) -> str:
     return str(cell)
 
 
-def loose(text: str) -> str:
-    """Set aside how a word was typed: Oslo, OSLO and "oslo." are one. Aa and AA are codes."""
-    folded = " ".join(_normalized("NFKC", text).casefold().split()).removesuffix(".")
-    return folded if len(folded) > 2 or folded == "no" else text
-
-
 def category_code(cell: Cell) -> int:
     """Hash a trimmed value the same way in every process and release."""
     return _remembered_code(cell) if isinstance(cell, str) and len(cell) < 100 else _code(cell)
 
 
 def _code(cell: Cell) -> int:
-    digest = blake2b(loose(canonical(cell)).encode(), digest_size=8).digest()
+    digest = blake2b(canonical(cell).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> (64 - CODE_BITS)
 
 

@@ -13,10 +13,10 @@ from elmstream.config import Label, ModelConfig, Task
 from elmstream.errors import Conflict, InvalidInput, Notice
 from elmstream.limits import Limits
 from elmstream.state import Array
-from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, loose, natural, trim
+from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, natural, trim
 from elmstream.tables.fields import Marks, read_numbers
 from elmstream.tables.numerals import read_numeral, settle, share_a_unit
-from elmstream.tables.table import at_row, past_limit
+from elmstream.tables.table import at_row, fold, past_limit
 from elmstream.tables.wording import listing, quote
 
 _LIKELY_CLASSES = range(-1, 10)
@@ -186,7 +186,9 @@ def _doubt_classes(classes: Sequence[Label], known: int, name: str) -> list[Noti
         return [Notice("mixed_labels", f"The classes mix numbers with {word}. Is it a slip?", name)]
     first: dict[str, Label] = {}
     for place, label in enumerate(classes):
-        other = first.setdefault(loose(str(label)), label)
+        if len(str(label)) == 1:
+            continue  # a and A are letters to tell apart
+        other = first.setdefault(fold(str(label)).removesuffix("."), label)
         if place >= known and other is not label:
             detail = (
                 f"{quote(label)} and {quote(other)} are learned as two classes. If they are one, "
