@@ -4,6 +4,7 @@ import gzip
 import numpy as np
 import pytest
 
+from elmstream.tables.body import TSV
 from tests.tables.reading import Stream, assert_same, codes, learn, refusal
 
 CLEAN = """\
@@ -60,6 +61,8 @@ SAVED_AS = {
     "trailing delimiters": each_line(lambda line: line + ","),
     "trailing delimiters below the header": CLEAN.replace("s\n", "s,\n").replace("o\n", "o,\n"),
     "title": "Customers, spring\n\n" + CLEAN,
+    "title as wide as the table": "Customers, north, spring, 2024\n" + CLEAN,
+    "padded header": CLEAN.replace("age,income,city,y", "age, income, city, y"),
     "title from a spreadsheet": "Customers,,,\n,,,\n" + CLEAN,
     "export details": "Exported,2024-01-31\nRows,3\n" + CLEAN,
     "comment": "# made by a script\n" + CLEAN,
@@ -156,11 +159,32 @@ def test_a_number_with_two_readings_needs_evidence(text, parameters, value):
 def test_a_model_remembers_the_decimal_mark_for_a_later_single_row():
     stream = Stream()
     stream.learn("a;y\n0,5;x\n")
-    assert stream.inputs("a;y\n1.234;\n")[0, 0] == 1234
+    assert refusal(stream.inputs, "a;y\n1.234;\n").code == "ambiguous_number"
     assert stream.inputs("a;y\n1,234;\n")[0, 0] == 1.234
     assert stream.inputs("a\n1.234\n")[0, 0] == 1.234
     stream.learn("a,y\n0.5,x\n")
     assert stream.inputs('a,y\n"1,234",\n')[0, 0] == 1234
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "value"),
+    [
+        ("a\tcode\ty\n0.5\tx\tp\n", "a\tcode\ty\n1.234\t1,2\tp\n", 1.234),
+        ("a;code;y\n0,5;x;p\n", "a;code;y\n1,234;2.1;p\n", 1.234),
+        ("a;b;y\n0.5;1;p\n", "a;b;y\n1,234;2,1;p\n", 1.234),
+    ],
+)
+def test_only_number_columns_show_the_decimal_mark(first, later, value):
+    stream = Stream()
+    stream.learn(first)
+    assert stream.inputs(later)[0, 0] == stream.learn(later).X[0, 0] == value
+
+
+def test_tsv_is_split_at_tabs_unless_it_is_plainly_csv():
+    stream = Stream()
+    X = stream.learn("a\ty\nOslo, Norway\tp\nRome, Italy\tp\n", TSV).X
+    np.testing.assert_array_equal(stream.inputs("a\nOslo, Norway\nRome, Italy\n", TSV), X)
+    assert_same(learn(CLEAN, TSV), learn(CLEAN))
 
 
 def test_of_two_delimiters_that_fit_the_one_that_leaves_numbers_whole_wins():

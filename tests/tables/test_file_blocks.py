@@ -48,6 +48,33 @@ def test_each_kept_record_gets_one_prediction():
     assert [len(stream.inputs(block.data, block.content_type)) for block in blocks] == [2, 2, 1]
 
 
+@pytest.mark.parametrize("rows", [1, 2, 9])
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a,\n1\n  \n2\n", [1, 2]),
+        ('a,\n1\n""\n2\n', [1, np.nan, 2]),
+        ("a\n1,\n,\n2,\n", [1, np.nan, 2]),
+        ('a\n1\n \n2\n""\n', [1, 2, np.nan]),
+    ],
+)
+def test_a_single_column_gets_one_prediction_a_record_whole_or_cut(text, values, rows):
+    stream = Stream()
+    stream.learn("a,y\n1,p\n")
+    blocks = cut(text, rows, keep_empty=True)
+    parts = [stream.inputs(block.data, block.content_type)[:, 0] for block in blocks]
+    assert list(map(len, parts)) == [len(block.records) for block in blocks]
+    np.testing.assert_array_equal(np.concatenate(parts), values)
+    np.testing.assert_array_equal(stream.inputs(text)[:, 0], values)
+
+
+def test_an_empty_record_that_does_not_fit_its_block_is_refused_not_skipped():
+    stream = Stream()
+    stream.learn("a,b,y\n1,2,p\n")
+    block = cut("a,b\n1,2,\n,\n3,4\n", 2, keep_empty=True)[0]
+    assert refusal(stream.inputs, block.data, block.content_type).code == "ragged_rows"
+
+
 def test_only_a_last_row_of_totals_is_left_out():
     warnings = []
     assert cut("a,y\nx,1\nTotal,1\n", 9, warn=warnings.append)[0].lines == [2]

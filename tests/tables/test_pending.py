@@ -31,3 +31,9 @@ def test_kept_rows_can_start_a_model_with_their_roles():
     records = kept("id,a,w,churn\n7,1,2,\n8,5,3,\n", id="id", weight="w", target="churn")
     block = Stream().learn(from_records(records, ["p", "q"], None))
     assert (block.X.tolist(), block.weights.tolist()) == ([[1], [5]], [2, 3])
+
+
+def test_rows_kept_before_the_first_block_keep_their_decimal_mark():
+    stream = Stream()
+    records = stream.schema.rows_to_keep(read("a;b\n1.234;0,5\n"), Roles(), stream.config)
+    assert stream.learn(from_records(records, ["p"], None)).X.tolist() == [[1234, 0.5]]

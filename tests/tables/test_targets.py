@@ -52,10 +52,24 @@ def test_a_later_target_must_fit_the_guess_until_the_task_is_named(body, later):
 
 
 @BOTH
-def test_prices_are_not_learned_as_classes_unasked(body):
-    assert refusal(learn, body(["$12.50", "$7"])).code == "ambiguous_task"
-    assert learn(body(["$12.50"]), task="classification").schema.classes == ("$12.50",)
-    assert codes(learn(body(["1 star", "2 stars"])).warnings) == ["numbers_as_classes"]
+def test_text_is_classes_until_it_is_plainly_amounts(body):
+    stream, prices = Stream(), [f"${i}.50" for i in range(21)]
+    for price in prices[:-1]:
+        assert codes(stream.learn(body([price])).warnings) == ["numbers_as_classes"]
+    error = refusal(stream.learn, body([prices[0], prices[-1]]))
+    assert (error.code, error.row) == ("ambiguous_task", 1)
+    assert stream.learn(body(prices), task="classification").warnings == []
+
+
+def test_a_json_string_is_text_even_if_it_spells_a_fraction():
+    block = learn(as_json(["1.5", "2.5"]))
+    assert (block.schema.classes, codes(block.warnings)) == (("1.5", "2.5"), ["numbers_as_classes"])
+    assert codes(learn(as_json([1, 2, "1.5"])).warnings) == ["numbers_as_classes"]
+    assert refusal(learn, as_json([[f"{i}.5"] for i in range(21)])).code == "ambiguous_task"
+
+
+def test_zero_padded_fractions_in_csv_are_amounts():
+    assert learn(as_csv(["05.5", "06.0"])).y.tolist() == [[5.5], [6]]
 
 
 def test_one_class_has_many_spellings_and_keeps_its_first():

@@ -60,7 +60,7 @@ def read_body(data: bytes, content_type: str | None, limits: Limits) -> Body:
         return read_json(data, limits)
     if kind == JSON_LINES:
         return read_json_lines(data, limits)
-    return read_csv(data, options, limits)
+    return read_csv(data, options, limits, tabs=kind == TSV)
 
 
 @lru_cache(maxsize=32)

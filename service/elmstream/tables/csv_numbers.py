@@ -24,10 +24,14 @@ def find_mark(data: bytes, delimiter: str, columns: list[Any]) -> str | None:
     # Between commas, a decimal comma would need quotes.
     if delimiter == "," and not (b'"' in data and re.search(rb',\d+ *"', data)):
         return "." if _POINT_IN_COMMAS.search(data, 0, 2**13) else None
+    return _shown_mark(columns, range(len(columns)))
+
+
+def _shown_mark(columns: list[Any], positions: Sequence[int]) -> str | None:
     shown = [
         mark
         for mark in ".,"
-        if any(_holds(cells, _proof_of(mark)) for _, cells in _groups(columns, range(len(columns))))
+        if any(_holds(cells, _proof_of(mark)) for _, cells in _groups(columns, positions))
     ]
     return shown[0] if len(shown) == 1 else None
 
@@ -49,6 +53,13 @@ def table_of_text(names: tuple[str, ...] | None, columns: list[Any], notation: N
                 worded.add(position)
             else:
                 numbers[position] = values
+
+    def marked_by(positions: Sequence[int]) -> Table | None:
+        mark = _shown_mark(columns, positions)
+        if mark == notation.mark:
+            return None
+        return table_of_text(names, columns, notation._replace(mark=mark))
+
     return Table(
         names,
         numbers.T,
@@ -56,6 +67,7 @@ def table_of_text(names: tuple[str, ...] | None, columns: list[Any], notation: N
         lambda position, name: text_cells(name, columns[position], notation),
         notation,
         padded=lambda position: _holds(columns[position], PADDED),
+        marked_by=marked_by,
     )
 
 

@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from elmstream.errors import InvalidInput, Notice, Unreadable, UnsupportedFormat
 from elmstream.limits import Limits
+from elmstream.state import Array
 from elmstream.tables.arrow_columns import flags
 from elmstream.tables.cells import trim
 from elmstream.tables.csv_numbers import find_mark, table_of_text
@@ -36,11 +37,12 @@ _MARKS = {"point": ".", "comma": ","}
 _BLOCK_BYTES = 2**24  # limits are checked after each; also the longest row
 _MOST_SKIPPED = 50_000  # lines of spaces, each of which costs a call into Python
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|")
+_SPLIT_HEADER = re.compile(rb"[^\r\n,;|]*+[,;|]")  # a CSV that was sent as TSV
 _TOTAL = re.compile(TOTAL, re.I)
 
 
-def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
-    """Read UTF-8 `data`. `options` are the content type's parameters."""
+def read_csv(data: bytes, options: Mapping[str, str], limits: Limits, tabs: bool = False) -> Body:
+    """Read UTF-8 `data`. `options` are the content type's parameters, and `tabs` means TSV."""
     for key, choices in _PARAMETERS.items():
         if options.get(key, choices[0]) not in choices:
             raise UnsupportedFormat(
@@ -48,7 +50,10 @@ def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
             )
     header = options.get("header")
     data = data.rstrip(b"\x1a")  # DOS's end-of-file mark
-    dialect = find_dialect(data, DELIMITERS.get(options.get("delimiter", "")), header)
+    delimiter = DELIMITERS.get(options.get("delimiter", ""))
+    if tabs and delimiter is None and (b"\t" in data or not _SPLIT_HEADER.match(data)):
+        delimiter = "\t"
+    dialect = find_dialect(data, delimiter, header)
     if dialect is None:
         raise no_rows("Send a header and at least one row.")
     if dialect.end >= len(data):
@@ -61,7 +66,9 @@ def read_csv(data: bytes, options: Mapping[str, str], limits: Limits) -> Body:
             rows = rows.replace(b"\n%b\r\n" % repeat, b"\n").replace(b"\n%b\n" % repeat, b"\n")
     # A sender who spells out the layout is a program, whose last rows are neither padding nor sums.
     exact = header is not None and "delimiter" in options
-    batch, empty_rows = _drop_empty_rows(_split(rows, dialect, limits), exact)
+    batch = _split(rows, dialect, exact, limits)
+    # In a single column, pandas writes a gap as "", which is no padding either.
+    batch, empty_rows = _drop_empty_rows(batch, exact or dialect.width == 1)
     names, columns = None, batch.columns
     if header != "absent":
         names, columns = _named(dialect.header, columns)
@@ -91,7 +98,7 @@ def _header_only(data: bytes) -> InvalidInput:
     )
 
 
-def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
+def _split(data: bytes, dialect: Dialect, exact: bool, limits: Limits) -> Any:
     """Return the rows as one Arrow batch of text."""
     delimiter = dialect.delimiter
     quoted = b'"' in data
@@ -102,7 +109,10 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
 
     def on_odd_row(row: Any) -> str:
         nonlocal skipped
-        if is_blank(row.text.replace("\xa0", " ").encode(), delimiter) and skipped < _MOST_SKIPPED:
+        line = row.text.replace("\xa0", " ").encode()
+        # A program counts on a prediction for each row of empty cells.
+        blank = not line.strip(b" ") if exact else is_blank(line, delimiter)
+        if blank and skipped < _MOST_SKIPPED:
             skipped += 1
             return "skip"
         ragged.append((row.number - 1 - skipped, row.actual_columns))
@@ -140,7 +150,9 @@ def _split(data: bytes, dialect: Dialect, limits: Limits) -> Any:
             f"Give every row the same length, and put quotes around a cell with {delimiter!r}.",
             row,
         ) from None
-    if not rows:
+    if dialect.width == 1:  # a line of spaces has the right width here, and is as blank as any
+        batches = [_without(b, flags(pc.match_substring_regex(b[0], r"^[ \t]+$"))) for b in batches]
+    if not any(batch.num_rows for batch in batches):
         raise no_rows("The CSV has only a header.")
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
@@ -180,9 +192,12 @@ def _drop_empty_rows(batch: Any, exact: bool) -> tuple[Any, tuple[int, ...]]:
     if empty.all():
         return batch, ()
     last = len(empty) if exact else np.flatnonzero(~empty)[-1]
-    kept = pa.py_buffer(np.packbits(~empty, bitorder="little"))
-    mask = pa.Array.from_buffers(pa.bool_(), len(empty), [None, kept])
-    return batch.filter(mask), tuple(np.flatnonzero(empty[:last]).tolist())
+    return _without(batch, empty), tuple(np.flatnonzero(empty[:last]).tolist())
+
+
+def _without(batch: Any, dropped: Array) -> Any:
+    kept = pa.py_buffer(np.packbits(~dropped, bitorder="little"))
+    return batch.filter(pa.Array.from_buffers(pa.bool_(), len(dropped), [None, kept]))
 
 
 def _named(header: tuple[str, ...], columns: list[Any]) -> tuple[tuple[str, ...], list[Any]]:

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 
 from elmstream.errors import InvalidInput
-from elmstream.tables.cells import trim
+from elmstream.tables.cells import is_gap_word, trim
 from elmstream.tables.numerals import read_numeral
 from elmstream.tables.timestamps import read_timestamp
 from elmstream.tables.wording import listing
@@ -76,6 +76,8 @@ def find_dialect(
     if not records:
         return None
     place = 0 if header else _find_header(records)
+    if header is None and _is_prose(records[place:]):
+        place += 1
     top, rows = records[place], records[place + 1 :]
     width = len(top.cells)
     if header == "absent":
@@ -145,6 +147,20 @@ def _find_header(records: list[_Record]) -> int:
         if above.filled == 1 and full == 2 and len(above.cells) == 1 and place == 1:
             return place if not all(map(read_numeral, records[place].texts())) else 0
     return place
+
+
+def _is_prose(records: list[_Record]) -> bool:
+    """Whether the first is a title such as "Sales, May", as wide as its table by chance."""
+    if len(records) < 3 or len(records[0].cells) < 2:
+        return False
+    title, header, *rows = records
+    return (
+        all(cell.startswith(b" ") for cell in title.cells[1:])
+        and not any(cell.startswith(b" ") for cell in header.cells)
+        and all(text and not is_gap_word(text) for text in header.texts())
+        and not header.value_share()
+        and all(row.value_share() for row in rows)
+    )
 
 
 def _differ_by_empty_cells(header: _Record, rows: list[_Record]) -> bool:

@@ -118,10 +118,13 @@ def _settle_marks(
             continue
         cell = cells.values[place]
         notation = cell.notation if isinstance(cell, Carried) else cells.notation
-        if notation.mark is None:
-            notation = notation._replace(mark=marks.get(notation.delimiter or ""))
         column_mark = shown[0][0] if shown and not cells.notation.mixed else None
+        recalled = notation.mark is None and column_mark is None
+        if recalled:
+            notation = notation._replace(mark=marks.get(notation.delimiter or ""))
         value = settle(numeral, column_mark, notation)
+        if recalled and value == numeral.whole and notation.delimiter != ",":
+            value = None  # this sender may write the other mark, and be misread a thousandfold
         if value is None or (grouped and notation.mark is None and notation.delimiter != ","):
             fix = "Send it as a number."
             if cells.untyped:

@@ -14,6 +14,7 @@ from elmstream.tables.charsets import find_encoding, to_utf8
 from elmstream.tables.dialect import (
     DELIMITERS,
     TOTAL,
+    Dialect,
     check_header,
     find_dialect,
     is_blank,
@@ -79,6 +80,7 @@ def csv_blocks(
     name = next(name for name, mark in DELIMITERS.items() if mark == delimiter)
     content_type = f"{CSV}; delimiter={name}; header={header or 'present'}"
     head, rest = sample[dialect.start : dialect.end], sample[dialect.end :]
+    head = _fitted(head, dialect)
     decimal = decimal or _find_decimal(head + rest, content_type)
     if decimal is not None:
         content_type += f"; decimal={decimal}"
@@ -88,6 +90,19 @@ def csv_blocks(
         records = (row for row in records if row[1].rstrip(b"\r\n") != repeat)
     records = _without_padding(records, delimiter, dialect.width if keep_empty else 0, warn)
     return _blocks(head, records, rows, content_type)
+
+
+def _fitted(head: bytes, dialect: Dialect) -> bytes:
+    """Give the header its rows' trailing delimiters, which a block of empty rows can't show."""
+    own = find_dialect(head, dialect.delimiter, "present")
+    if own is None or own.width == dialect.width:
+        return head
+    line, delimiter, spare = (
+        head.rstrip(b"\r\n"),
+        dialect.delimiter.encode(),
+        own.width - dialect.width,
+    )
+    return (line.rsplit(delimiter, spare)[0] if spare > 0 else line + delimiter * -spare) + b"\n"
 
 
 def _find_decimal(data: bytes, content_type: str) -> str | None:
@@ -145,7 +160,9 @@ def _without_padding(
     for row in rows:
         text = row[1]
         if is_blank(text, delimiter):
-            if text.strip(b"\r\n\x1a`") and text.count(delimiter.encode()) + 1 == empty_width:
+            if empty_width == 1 and text.lstrip(b" ").rstrip(b"\r\n") == b'""':
+                yield row
+            elif text.count(delimiter.encode()) + 1 == empty_width > 1:
                 held.append(row)
             continue
         yield from held

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from elmstream.config import Task
 from elmstream.errors import InvalidInput
-from elmstream.tables.cells import Cell, as_text, trim
+from elmstream.state import Array
+from elmstream.tables.arrow_columns import number_cells
+from elmstream.tables.cells import Cell, Cells, as_text, trim
 from elmstream.tables.table import Body, fold
 from elmstream.tables.wording import listing, quote
 
@@ -94,3 +98,10 @@ def checked_ids(ids: Sequence[Cell], column: str | None = None) -> list[Cell]:
                 column,
             )
     return [str(cell) if type(cell) is int and cell.bit_length() > 63 else cell for cell in ids]
+
+
+def beside(name: str, values: Sequence[Cell] | Array) -> Cells:
+    """Return "y" or "weights" as a column."""
+    if not isinstance(values, np.ndarray):
+        return Cells.of(name, values)
+    return number_cells(name, values) if values.ndim == 1 else Cells.of(name, values.tolist())

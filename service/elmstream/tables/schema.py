@@ -1,6 +1,5 @@
 """Internal. What a model knows about its columns and target, and how a body becomes arrays."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
@@ -10,18 +9,17 @@ from elmstream.config import ColumnType, Label, ModelConfig, Task
 from elmstream.errors import Conflict, InvalidInput, Notice
 from elmstream.limits import Limits
 from elmstream.state import Array, State
-from elmstream.tables.arrow_columns import number_cells
-from elmstream.tables.cells import Cell, Cells
+from elmstream.tables.cells import Cells
 from elmstream.tables.column import Column
-from elmstream.tables.fields import read_numbers
 from elmstream.tables.filling import Filling
 from elmstream.tables.inference import infer_type, watch_category
 from elmstream.tables.layout import Layout, Names, Request, lay_out
 from elmstream.tables.matching import check_records, match_names
 from elmstream.tables.pending import to_records
-from elmstream.tables.roles import Roles
+from elmstream.tables.roles import Roles, beside
 from elmstream.tables.table import Body, Table, check_size, clean_names
 from elmstream.tables.targets import Targets
+from elmstream.tables.weights import read_weights
 from elmstream.tables.wording import quote
 
 __all__ = ["Labelled", "Roles", "Schema"]
@@ -90,6 +88,7 @@ class Schema:
     def _admit(self, body: Body, roles: Roles, config: ModelConfig, limits: Limits) -> Labelled:
         table = body.rebuild([c.name for c in self.columns]) if body.rebuild else body.table
         layout, filling = self._layout(table, body, roles, config, learning=True)
+        table = self._with_true_mark(table, layout)
         warnings = [*body.warnings, *layout.warnings]
         if body.y is None:
             read = table.amounts if (self.task or roles.task) == "regression" else table.cells
@@ -97,9 +96,9 @@ class Schema:
         elif layout.target is not None and roles.target is not None and not table.notation.mixed:
             raise InvalidInput("contradiction", 'Give either "y" or a target column, not both.')
         else:
-            labels = _beside("y", body.y)
+            labels = beside("y", body.y)
         targets, y, notices = self.targets.admit(labels, roles.task, self.marks, limits)
-        weights = self._weights(table, body, layout, roles, warnings)
+        weights = read_weights(table, body, layout, roles, self.marks, warnings)
 
         schema = self
         if layout.names is not self.names or self._unsettled:
@@ -123,10 +122,11 @@ class Schema:
         roles = roles.joined(body)
         self.targets.told(roles.task)
         layout, filling = self._layout(body.table, body, roles, config, learning=False)
+        table = self._with_true_mark(body.table, layout)
         try:
-            X, _ = filling.fill(body.table, config.timezone, self.marks, body.limits)
+            X, _ = filling.fill(table, config.timezone, self.marks, body.limits)
         except InvalidInput as error:
-            raise (body.locate(error)) from None
+            raise body.locate(error) from None
         if body.empty_rows and roles.id is None:
             above = np.array(body.empty_rows) - np.arange(len(body.empty_rows))
             X = np.insert(X, above, np.nan, axis=0)
@@ -137,7 +137,9 @@ class Schema:
         roles = roles.joined(body)
         self.targets.told(roles.task)
         layout, _ = self._layout(body.table, body, roles, config, learning=False)
-        if not self.names.started:
+        if self.names.started:
+            body = replace(body, table=self._with_true_mark(body.table, layout))
+        else:
             replace(self, names=layout.names).check_inputs(replace(body, weight=None), config)
         return to_records(body, roles, layout.target)
 
@@ -215,6 +217,18 @@ class Schema:
             check_records(table, known[0].inputs, known[0].others)
         return known
 
+    def _with_true_mark(self, table: Table, layout: Layout) -> Table:
+        """Let no code, such as the version 2.1 or the list 1,2, choose a CSV's decimal mark."""
+        delimiter, mark, _, declared = table.notation
+        if table.marked_by is None or declared or mark is None:
+            return table
+        if self.marks.get(delimiter or "", "." if delimiter == "," else None) == mark:
+            return table
+        columns = layout.names.columns
+        amounts = [at for place, at in layout.sources if columns[place].type == "number"]
+        roles = [layout.weight, None if self.task == "classification" else layout.target]
+        return table.marked_by(amounts + [at for at in roles if at is not None]) or table
+
     def _with_declared(self, declared: dict[str, ColumnType]) -> "Schema":
         names = self.names
         columns = {column.name: column for column in names.columns}
@@ -276,34 +290,3 @@ class Schema:
             return self
         columns = tuple(changed.get(column.name, column) for column in self.names.columns)
         return replace(self, names=replace(self.names, columns=columns))
-
-    def _weights(
-        self, table: Table, body: Body, layout: Layout, roles: Roles, warnings: list[Notice]
-    ) -> Array:
-        name = layout.names.weight
-        if body.weights is not None:
-            if roles.weight is not None:
-                raise InvalidInput("contradiction", 'Give "weights" or a weight column, not both.')
-            cells = _beside("weights", body.weights)
-        elif layout.weight is not None:
-            cells = table.amounts(layout.weight, name)
-        else:
-            if name is not None:
-                detail = f"No row has the weight column {quote(name)}, so each weighs 1."
-                warnings.append(Notice("missing_column", detail, name))
-            return np.ones(table.rows)
-        fix = "A row's weight must be a number, 0 or more."
-        weights = read_numbers(cells, self.marks, fix)
-        if table.notation.mixed and body.weights is None:
-            weights[np.isnan(weights)] = 1  # it was optional when the row was predicted
-        if not (weights >= 0).all():
-            place = cells.index[np.argmin(weights >= 0)]
-            raise cells.refuse(place, "bad_weight", f"is not a weight. {fix}")
-        return weights
-
-
-def _beside(name: str, values: Sequence[Cell] | Array) -> Cells:
-    """Return "y" or "weights" as a column."""
-    if not isinstance(values, np.ndarray):
-        return Cells.of(name, values)
-    return number_cells(name, values) if values.ndim == 1 else Cells.of(name, values.tolist())

@@ -34,6 +34,7 @@ class Table:
     read     Gives any column, plain or not, as it was sent.
     keys     For records, which may leave columns out: yields the columns of each record.
     padded   For CSV: whether a column of plain numbers has one written with leading zeros.
+    marked_by  For CSV: the table as read with the decimal mark of these columns, if that differs.
     """
 
     names: tuple[str, ...] | None
@@ -43,6 +44,7 @@ class Table:
     notation: Notation = TYPED
     keys: Callable[[], Iterable[Iterable[int]]] | None = None
     padded: Callable[[int], bool] | None = None
+    marked_by: "Callable[[Sequence[int]], Table | None] | None" = None
 
     @property
     def rows(self) -> int:

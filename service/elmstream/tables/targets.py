@@ -1,7 +1,6 @@
 """Internal. What a model predicts: its task, and its classes or outputs."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,13 +14,11 @@ from elmstream.limits import Limits
 from elmstream.state import Array
 from elmstream.tables.cells import Cell, Cells, canonical, is_gap_word, natural, trim
 from elmstream.tables.fields import Marks, read_numbers
-from elmstream.tables.numerals import read_numeral, settle, share_a_unit
-from elmstream.tables.table import at_row, fold, past_limit
-from elmstream.tables.wording import listing, quote
+from elmstream.tables.guessing import LIKELY_CLASSES, doubt_amounts, doubt_slips, guess_task
+from elmstream.tables.table import at_row, past_limit
+from elmstream.tables.wording import listing
 
-_LIKELY_CLASSES = range(-1, 10)
 _LONGEST_LABEL = 1_000
-_EITHER = "Say which with ?task=classification or ?task=regression."
 _MISSING = "is a missing target. Every row that is learned needs one: fill it in, or drop the row."
 
 
@@ -83,16 +80,17 @@ class Targets:
                 f"The target has {width} values a row, and a classifier takes one label a row. "
                 "Send the labels themselves, not one-hot rows.",
             )
-        warnings: list[Notice] = []
         if targets.task is None:
-            guess, warnings = ("regression", []) if width > 1 else _guess(cells)
+            guess: Task = "regression" if width > 1 else guess_task(cells)
             targets = replace(targets, task=guess, guessed=True)
         if targets.task == "regression":
-            return (*targets._values(cells, width, marks), warnings)
+            return (*targets._values(cells, width, marks), [])
         targets, y = targets._labels(cells, limits)
-        if len(targets.classes) > len(self.classes):
-            warnings += _doubt_classes(targets.classes, len(self.classes), cells.name)
-        return targets, y, warnings
+        classes, known = targets.classes, len(self.classes)
+        if len(classes) == known:
+            return targets, y, []
+        warnings = doubt_amounts(classes, known, cells) if targets.guessed else []
+        return targets, y, warnings + doubt_slips(classes, known, cells.name)
 
     def told(self, task: Task | None) -> "Targets":
         if task is None or (task == self.task and not self.guessed):
@@ -166,7 +164,7 @@ class Targets:
         if isinstance(label, str) and len(label) > _LONGEST_LABEL:
             problem = f"is too long for a class. Keep to {_LONGEST_LABEL:,} characters."
             raise cells.refuse(place, "bad_label", problem)
-        if not self.guessed or isinstance(label, str | bool) or label in _LIKELY_CLASSES:
+        if not self.guessed or isinstance(label, str | bool) or label in LIKELY_CLASSES:
             return
         if not worded or (self.classes and label % 1):
             raise cells.refuse(
@@ -176,26 +174,6 @@ class Targets:
                 "?task=classification. If they are amounts, DELETE the model and send its rows "
                 "again with ?task=regression.",
             )
-
-
-def _doubt_classes(classes: Sequence[Label], known: int, name: str) -> list[Notice]:
-    """Warn of a new class that may be a slip: an earlier one retyped, or a word among numbers."""
-    is_number = [read_numeral(str(label)) is not None for label in classes]
-    if len(set(is_number[:known])) < 2 == len(set(is_number)):
-        word = quote(classes[is_number.index(False)])
-        return [Notice("mixed_labels", f"The classes mix numbers with {word}. Is it a slip?", name)]
-    first: dict[str, Label] = {}
-    for place, label in enumerate(classes):
-        if len(str(label)) == 1:
-            continue  # a and A are letters to tell apart
-        other = first.setdefault(fold(str(label)).removesuffix("."), label)
-        if place >= known and other is not label:
-            detail = (
-                f"{quote(label)} and {quote(other)} are learned as two classes. If they are one, "
-                'spell them alike; declaring "classes" refuses any other spelling.'
-            )
-            return [Notice("similar_classes", detail, name)]
-    return []
 
 
 def _could_be_word(text: str) -> bool:
@@ -227,38 +205,3 @@ def _flatten(cells: Cells, limits: Limits) -> tuple[Cells, int]:
                 cells.name,
             )
     return Cells.of(cells.name, list(chain.from_iterable(rows)), cells.notation), width
-
-
-def _doubt_amounts(cells: Cells, words: list[int]) -> list[Notice]:
-    """Prices such as $12.50 are text, and would become a class each."""
-    texts = [str(cells.scalar(place)) for place in words]
-    if not share_a_unit(texts):
-        return []
-    fix = "For a regression write bare numbers; if these are classes, add ?task=classification."
-    if len(texts) > len(_LIKELY_CLASSES) or any(re.search(r"\d[.,]\d", text) for text in texts):
-        raise cells.refuse(words[0], "ambiguous_task", f"is a number with a unit. {fix}")
-    detail = f"Targets such as {quote(texts[0])} have a unit, so each is learned as a class. {fix}"
-    return [Notice("numbers_as_classes", detail, cells.name)]
-
-
-def _guess(cells: Cells) -> tuple[Task, list[Notice]]:
-    numbers: dict[int, Cell] = {}
-    words: list[int] = []
-    for place, cell in enumerate(cells.scalars()):
-        value = natural(cell)
-        if cells.untyped and cell and (numeral := read_numeral(cell)) and numeral.whole:
-            value = settle(numeral, None, cells.notation) or numeral.whole  # 2,000 is no class 2
-        if type(value) in (int, float) and (cells.untyped or value is cell or value % 1):
-            numbers[place] = value
-        elif value is not None and not is_gap_word(value):
-            words.append(place)
-    counts = cells.counts()
-    if sum(counts[place] for place in words) > sum(counts[place] for place in numbers):
-        return "classification", _doubt_amounts(cells, words)
-    fractions = [place for place, value in numbers.items() if value % 1]
-    if any(cells.untyped or not isinstance(cells.values[place], str) for place in fractions):
-        return "regression", []
-    for place, value in numbers.items():
-        if value not in _LIKELY_CLASSES:
-            raise cells.refuse(place, "ambiguous_task", f"could be a class or an amount. {_EITHER}")
-    return "classification", []
