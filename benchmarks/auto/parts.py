@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks import datasets, protocols
 from benchmarks.auto.results import Results, print_table
+from benchmarks.datasets import Dataset
 from benchmarks.protocols import Result
 from elmstream.learning.auto import forgetting, schedule, search, units, validation
 from elmstream.learning.rbm import RBM
@@ -18,7 +19,7 @@ Switch = Callable[[], AbstractContextManager]
 
 _MOST_ROWS = 10_000
 _SETS = {"diabetic": 5, "madelon": 1, "covertype": 1, "california_housing": 1}
-_STREAMS = ("elec2", "noaa_weather", "occupancy", "bike_sharing")
+_STREAMS = ("elec2", "noaa_weather", "occupancy", "bike_sharing", "turning", "new column")
 
 
 def _set(owner: object, name: str, value: object) -> Switch:
@@ -42,6 +43,19 @@ _STREAM_PARTS: dict[str, Switch] = {
 }
 
 
+def _made_up(name: str) -> Dataset:
+    """A noisy boundary in 20 normal inputs. It turns by 90°, or a main input comes halfway."""
+    rng, n = np.random.default_rng(0), 2 * _MOST_ROWS
+    X, noise = rng.standard_normal((n, 20)), rng.standard_normal(n)
+    if name == "turning":
+        angle = np.linspace(0, np.pi / 2, n)
+        signal = X[:, :10].sum(axis=1) * np.cos(angle) + X[:, 10:].sum(axis=1) * np.sin(angle)
+    else:
+        signal = 2 * (X[:, 0] + X[:, 1])
+        X[: n // 2, 0] = np.nan
+    return Dataset(name, X, (signal > noise) * 1, tuple(map(str, range(20))), (False,) * 20, 2)
+
+
 def report(folder: Path, results: Results) -> None:
     """To keep it short, it uses the first seeds, and no more than 10,000 rows of a set."""
 
@@ -52,6 +66,8 @@ def report(folder: Path, results: Results) -> None:
         return protocols.held_out(protocols.elmstream(), data, seeds)
 
     def stream(name: str) -> Result:
+        if name in ("turning", "new column"):
+            return protocols.stream(protocols.elmstream(memory_rows=4_096), _made_up(name))
         data = datasets.load(folder, name).take(slice(_MOST_ROWS))
         return protocols.stream(protocols.elmstream(), data)
 
