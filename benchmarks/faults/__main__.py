@@ -23,8 +23,12 @@ WAIT = {"wait_replicas": 1}
 RUNS = {
     "single": (Single, ALONE * 10, {}),
     "sentinel": (Watched, FAILOVERS * 8, WAIT),
-    "sentinel-2-replicas": (lambda folder: Watched(folder, replicas=2), FAILOVERS[:1] * 8, WAIT),
     "cluster": (Cluster, FAILOVERS * 4 + ["move the slot"] * 16, WAIT),
+}
+# Set-ups that promise nothing in a failover, by the guard that they lack.
+UNSAFE = {
+    "wait": (Watched, FAILOVERS * 8, {}),
+    "wait-for-all": (lambda folder: Watched(folder, replicas=2), FAILOVERS[:1] * 8, WAIT),
 }
 
 
@@ -32,13 +36,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=RUNS, help="one deployment")
-    parser.add_argument("--without", choices=[*MUTANTS, "wait"], help="take this guard out")
+    parser.add_argument("--without", choices=[*MUTANTS, *UNSAFE], help="take this guard out")
     args = parser.parse_args()
     if args.without in MUTANTS:
         output = run_on_mutant(args.without, "--only", "single", "--seed", str(args.seed))
         sys.exit("BROKEN" not in output)
     if args.without:
-        sys.exit(not run("sentinel", Watched, FAILOVERS * 8, {}, args.seed).findings)
+        sys.exit(not run("sentinel", *UNSAFE[args.without], args.seed).findings)
     reports = [run(name, *RUNS[name], args.seed) for name in RUNS if args.only in (None, name)]
     totals = sum((report.counts for report in reports), Counter())
     print(

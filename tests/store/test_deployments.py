@@ -170,6 +170,16 @@ async def test_a_replaced_primary_is_left_though_it_still_answers(started, tmp_p
     assert replication(old)["role"] == "master"
 
 
+async def test_waiting_for_only_some_replicas_is_warned_of(started, tmp_path, open_store):
+    primary, *replicas = (started(RedisServer(tmp_path)) for _ in range(3))
+    for replica in replicas:
+        replica.client.replicaof("127.0.0.1", primary.port)
+    until(lambda: replication(primary)["connected_slaves"] == 2)
+    some, every = (open_store(redis_url=primary.url, wait_replicas=n) for n in (1, 2))
+    assert await warning_codes(some) == ["redis_failover_may_lose"]
+    assert await warning_codes(every) == []
+
+
 async def test_a_connection_to_a_demoted_primary_is_dropped(started, tmp_path, open_store):
     primary, demoted = started(RedisServer(tmp_path)), started(RedisServer(tmp_path))
     store = open_store(redis_url=demoted.url)

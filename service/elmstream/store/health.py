@@ -57,6 +57,6 @@ def _risks(info: dict[str, Any], wait_replicas: int) -> Iterator[Notice]:
             "write gets 503. Bring a replica back, or lower ELMSTREAM_WAIT_REPLICAS."
         )
         yield Notice("redis_lacks_replicas", detail)
-    elif replicas and not wait_replicas:
+    elif replicas > wait_replicas:
         detail = f"A failover can lose the latest blocks. Set ELMSTREAM_WAIT_REPLICAS={replicas}."
         yield Notice("redis_failover_may_lose", detail)
