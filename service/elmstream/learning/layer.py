@@ -94,9 +94,9 @@ def activations(W: Array, Z: Array) -> Array:
 
 
 def sigmoid(A: Array) -> Array:
-    """Return the logistic function of A, which is overwritten. tanh can't overflow."""
-    A *= 0.5
-    np.tanh(A, out=A)
-    A *= 0.5
-    A += 0.5
+    """Return the logistic function of A, which is overwritten. exp is twice as fast as tanh."""
+    np.exp(A.clip(-30, 30, out=A), out=A)
+    A += 1
+    np.divide(1, A, out=A)
+    np.subtract(1, A, out=A)
     return A
