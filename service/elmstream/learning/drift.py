@@ -56,9 +56,8 @@ class Drift:
             self.rise = 0.0 if passed else float(rises[-1])
             if passed:
                 self.alarm = int(numbers[np.argmax(rises > _THRESHOLD)])
-            errors = np.minimum(
-                errors, self.mean + 10 * deviation
-            )  # one wild row must not blind it
+            # One wild row must not blind it.
+            errors = np.minimum(errors, self.mean + 10 * deviation)
         self.count = min(self.count + len(errors), _MOST_ROWS)
         self.mean += float((errors - self.mean).sum()) / self.count
         self.square += float((errors**2 - self.square).sum()) / self.count

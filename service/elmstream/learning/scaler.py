@@ -91,8 +91,11 @@ class Scaler:
 
 def asinh(X: Array) -> Array:
     """In float32. numpy's own has no vector form on most processors, and is six times slower."""
-    sizes = np.minimum(np.abs(X), 1e18).astype(np.float32, copy=False)
-    sizes += np.sqrt(sizes * sizes + 1)
+    X = X.clip(-1e18, 1e18, out=np.empty_like(X, np.float32))
+    sizes = X * X
+    sizes += 1
+    np.sqrt(sizes, out=sizes)
+    sizes += np.abs(X)
     return np.asarray(np.copysign(np.log(sizes, out=sizes), X, out=sizes))
 
 
@@ -115,5 +118,4 @@ def _inverse(spread: Array) -> Array:
 
 
 def _within(Z: Array, limit: float) -> Array:
-    """Clip in place, without the microseconds that `clip` spends on its arguments."""
-    return np.asarray(np.maximum(np.minimum(Z, limit, out=Z), -limit, out=Z))
+    return Z.clip(-limit, limit, out=Z)
