@@ -119,3 +119,9 @@ def test_records_may_leave_columns_out_through_arrow_too():
 )
 def test_bad_rows_are_refused(X, y, code):
     assert refusal(lambda: learn(from_python(X, y))).code == code
+
+
+def test_pandas_bins_and_periods_are_their_text():
+    bins, quarters = pd.cut([1, 9], [0, 5, 10]), pd.period_range("2026Q1", periods=2, freq="Q")
+    table = to_arrow(pd.DataFrame({"bin": bins, "quarter": quarters}))
+    assert table.to_pydict() == {"bin": ["(0, 5]", "(5, 10]"], "quarter": ["2026Q1", "2026Q2"]}

@@ -66,7 +66,7 @@ class Rows(Closed):
 
 
 class Labels(LabelsQuery):
-    ids: list[Label] = Field(min_length=1)
+    ids: list[Any] = Field(min_length=1, description="Text or numbers.")
     y: list[Any]
     weights: list[Any] | None = None
 

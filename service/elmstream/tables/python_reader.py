@@ -159,4 +159,4 @@ def _cell(value: Any, depth: int = 0) -> Cell:
         return {_cell(str(key)): _cell(item, depth + 1) for key, item in value.items()}
     if depth < 3 and (isinstance(value, list | tuple | range) or np.ndim(value)):
         return [_cell(item, depth + 1) for item in value]
-    return str(value) if type(value).__name__ == "UUID" else {}
+    return str(value) if type(value).__name__ in ("UUID", "Interval", "Period") else {}
