@@ -30,6 +30,8 @@ ACL = GUIDE.partition("ACL SETUSER elm on >PASSWORD")[2].partition("\n")[0].spli
 @pytest.fixture(scope="module")
 def tls(tmp_path_factory):
     """Redis's options for a self-signed certificate, which clients must show too."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl, which makes the certificate, is not installed")
     folder = tmp_path_factory.mktemp("tls")
     command = (
         "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem "
