@@ -1,0 +1,79 @@
+"""What any release stored opens whole, and answers as it did then."""
+
+import gzip
+import json
+import time
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from elmstream.models import snapshot
+from elmstream.store import records
+from tests.support.models import ModelRoutes, ok
+from tests.support.processes import Service
+
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+def assert_holds(reply, recorded):
+    """A reply may have gained fields, and another machine rounds differently."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert_holds(reply[key], value)
+    elif isinstance(recorded, list):
+        for pair in zip(reply, recorded, strict=True):
+            assert_holds(*pair)
+    elif isinstance(recorded, float):
+        assert reply == pytest.approx(recorded, rel=1e-2, abs=1e-3)
+    else:
+        assert reply == recorded
+
+
+def load(redis, folder):
+    keys = msgspec.msgpack.decode(gzip.decompress((folder / "redis.msgpack.gz").read_bytes()))
+    for key, kind, value in keys:
+        if key.endswith(b":pending-deadlines"):  # they would have passed by now
+            redis.zadd(key, dict.fromkeys(value, int(1_000 * time.time()) + 3_600_000))
+        elif kind == b"zset":
+            redis.zadd(key, value)
+        elif kind == b"hash":
+            redis.hset(key, mapping=value)
+        else:
+            for entry, fields in value.items():
+                redis.xadd(key, fields, entry)
+
+
+def test_the_current_formats_are_recorded():
+    assert f"format-{max(records.FORMAT, snapshot.FORMAT)}" in [folder.name for folder in FOLDERS]
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_redis_state_opens(folder, started, tmp_path, redis_server):
+    load(redis_server.client, folder)
+    service = started(Service(tmp_path, redis_url=redis_server.url, prefix=folder.name))
+    replies = json.loads((folder / "replies.json").read_text())
+    assert [entry["model"] for entry in ok(service.http.get("/models"))["models"]] == list(replies)
+    for name, then in replies.items():
+        model = ModelRoutes(service.http, name)
+        assert_holds(ok(model.post("/predict", json=then["probe"])), then["prediction"])
+        assert_holds(model.summary(arrays="beta"), then["summary"])
+        assert_holds(ok(model.get("/history")), then["history"])
+        assert_holds(ok(model.get("/checkpoints")), then["checkpoints"])
+        assert ok(model.get("/keys"))["keys"] == ["first", "last"]
+        retried = ok(model.post("/blocks", **then["retry"]))
+        assert_holds(retried, {**then["retried"], "duplicate": True})
+        assert ok(model.post("/labels", json=then["labels"]))["rows"] == 2
+        assert_holds(ok(model.post("/predict", json=then["probe"])), then["labelled"])
+        assert ok(model.post("/rollback", json={"version": 1}))["rows_seen"] == 80
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_snapshots_open(folder, service):
+    for name, then in json.loads((folder / "replies.json").read_text()).items():
+        model = ModelRoutes(service.http)
+        ok(model.put("/snapshot", content=(folder / f"{name}.npz").read_bytes()))
+        anew = {"model": model.name, "version": 1}
+        assert_holds(ok(model.post("/predict", json=then["probe"])), then["prediction"] | anew)
+        assert_holds(model.summary(arrays="beta"), then["summary"] | anew | {"labels": {}})
+        assert ok(model.post("/blocks", **then["retry"]))["rows_seen"] == 85
