@@ -155,3 +155,20 @@ def test_intervals_hold_what_they_promise(level):
     X, y = curve(4_000, 1)
     low, high = predictor.intervals(predictor.predict(X), level)
     assert np.mean((low <= y) & (y <= high)) == pytest.approx(level, abs=0.04)
+
+
+@pytest.mark.parametrize("change", ["glitch", "ramp"])
+def test_targets_that_settle_after_an_upset_are_relearned(change):
+    X, y = curve(8_000)
+    since = np.arange(len(y))[:, None] - 3_000
+    shift = 50 * ((since >= 0) & (since < 100) if change == "glitch" else (since / 300).clip(0, 1))
+    y += shift
+    pupil = Pupil(memory_rows=2_000).learn(X[:7_000], y[:7_000], rows=100)
+    assert pupil.error(X[7_000:], y[7_000:]) < 0.3
+
+
+def test_weights_too_small_for_float32_do_not_stop_a_refit(veteran):
+    X, y = bands(3_000, 1)
+    weights = np.where(np.arange(2_000) % 20, 1, 1e-50)
+    pupil = veteran.reloaded().learn(X[:2_000], 1 - y[:2_000], weights)
+    assert pupil.accuracy(X[2_000:], 1 - y[2_000:]) > 0.93

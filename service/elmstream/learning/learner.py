@@ -194,6 +194,11 @@ class Learner:
         new = self._refit_auto(rows, block, rng) if self._auto else self._warm_up(rows, block, rng)
         if old and not old.predictor.targets.has_scale_of(new.predictor.targets):
             self._drift.restart()
+            # The rows may hold a glitch or half of a change. The error won't rise again to say
+            # so, so the rows to come get a hearing of their own.
+            wider = new.predictor.targets.is_far_wider_than(old.predictor.targets)
+            if wider and self._schedule.answered:
+                self._schedule.news_at = self.rows
         self._network = new
         return new.reconstruction_error(rows.X[-100:], rng)
 

@@ -9,6 +9,7 @@ from elmstream.state import Array
 
 _ABSURD = 1e9
 _FENCE = 10
+_FAR_WIDER = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Targets:
 
     def has_scale_of(self, other: "Targets") -> bool:
         return bool(np.all(self.spread == other.spread))
+
+    def is_far_wider_than(self, other: "Targets") -> bool:
+        if self.spread is None or other.spread is None:
+            return False
+        return bool(np.any(self.spread >= _FAR_WIDER * other.spread))
 
     def encode(self, y: Array, outputs: int) -> Array:
         if self.centre is None:
@@ -74,8 +80,8 @@ def refuse_absurd(y: Array, weights: Array, largest: Array | None) -> None:
             row = int(absurd.argmax())
             raise InvalidInput(
                 "absurd_target",
-                f"The target {y[row, output]:g} in row {row} is over a billion times the size of "
-                "the others, and would spoil every later prediction. Correct or remove the row. "
+                f"The target {y[row, output]:g} in row {row} is over a billion times the usual "
+                "size, and would spoil every later prediction. Correct or remove the row. "
                 "If targets really vary so much, send their logarithms.",
                 row=row,
             )

@@ -10,7 +10,7 @@ import numpy as np
 
 from elmstream.config import Scale
 from elmstream.learning.auto import search
-from elmstream.learning.auto.validation import RIDGES, runs, validate
+from elmstream.learning.auto.validation import RIDGES, relative, runs, validate
 from elmstream.learning.encoder import Encoder
 from elmstream.learning.memory import Rows
 from elmstream.learning.press import fit_ridge
@@ -77,7 +77,7 @@ def _errors(
     rows: Rows, judges: Rows, scale: Scale, fields: tuple[bool, ...], rng: np.random.Generator
 ) -> tuple[float, float]:
     """The judges' mean squared error under a small model of `rows`, and under their mean."""
-    weights = rows.weights / rows.weights.mean()
+    weights = relative(rows.weights)
     outputs = 1 + int(max(rows.y.max(), judges.y.max())) if rows.y.ndim == 1 else rows.y.shape[1]
     encoder = Encoder.fit(rows.X, weights, fields, scale)
     targets = Targets.fit(rows.y, weights, centred=True, fenced=True)

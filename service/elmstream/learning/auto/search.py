@@ -8,7 +8,7 @@ from elmstream.config import ModelConfig
 from elmstream.learning.auto import units
 from elmstream.learning.auto.descent import tuned
 from elmstream.learning.auto.trees import find_rules
-from elmstream.learning.auto.validation import RIDGES, Fit, runs, validate
+from elmstream.learning.auto.validation import RIDGES, Fit, relative, runs, validate
 from elmstream.learning.layer import Layer
 from elmstream.state import Array
 
@@ -107,7 +107,7 @@ class _Search:
         judging = min(len(order) // 4, _JUDGE_ROWS // self._run)
         self.judges, self._teachers = order[:judging].ravel(), order[judging:].ravel()
         self._Z, self._Y, self._rng = Z, Y, rng
-        self._weights = np.maximum(weights / weights.mean(), 1e-12)
+        self._weights = relative(weights)
         self._sample = Z[self.fitted]
         self._ridges = (
             RIDGES

@@ -35,6 +35,11 @@ def runs(n: int, rng: np.random.Generator, longest: int = _LONGEST_RUN) -> Array
     return rng.permutation(np.arange(n % length, n).reshape(-1, length))
 
 
+def relative(weights: Array) -> Array:
+    """Weights as `validate` takes them: they average 1, and none is 0 in float32."""
+    return np.asarray(np.maximum(weights / weights.mean(), 1e-12))
+
+
 def validate(H: Array, Y: Array, weights: Array, length: int, ridges: Array) -> Fit:
     """Fit H (n×k, overwritten, the constant last) to Y with the best of the rising `ridges`.
 
