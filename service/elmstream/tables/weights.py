@@ -10,6 +10,9 @@ from elmstream.tables.roles import Roles, beside
 from elmstream.tables.table import Body, Table
 from elmstream.tables.wording import quote
 
+# Beside a heavier row, rows of weight 1 would be lost in rounding.
+_HEAVIEST = 1e12
+
 
 def read_weights(
     table: Table, body: Body, layout: Layout, roles: Roles, marks: Marks, warnings: list[Notice]
@@ -26,11 +29,12 @@ def read_weights(
             detail = f"No row has the weight column {quote(name)}, so each weighs 1."
             warnings.append(Notice("missing_column", detail, name))
         return np.ones(table.rows)
-    fix = "A row's weight must be a number, 0 or more."
+    fix = f"A row's weight must be a number from 0 to {_HEAVIEST:g}."
     weights = read_numbers(cells, marks, fix)
     if table.notation.mixed and body.weights is None:
         weights[np.isnan(weights)] = 1  # it was optional when the row was predicted
-    if not (weights >= 0).all():
-        place = cells.index[np.argmin(weights >= 0)]
+    usable = (weights >= 0) & (weights <= _HEAVIEST)
+    if not usable.all():
+        place = cells.index[np.argmin(usable)]
         raise cells.refuse(place, "bad_weight", f"is not a weight. {fix}")
     return weights
