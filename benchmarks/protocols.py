@@ -121,10 +121,11 @@ def held_out(
     return Result(tuple(scores), tuple(times))
 
 
-def stream(make: Factory, data: Dataset, seed: int = 0) -> Result:
+def stream(make: Factory, data: Dataset, seed: int = 0, skip: int = 0) -> Result:
     """Predict each block in file order and then learn it. The first is not scored.
 
     The score is accuracy in percent or mean absolute error, and the time includes predicting.
+    No row before `skip` is scored either.
     """
     model, start = make(data, seed), time.process_time()
     predictions = []
@@ -132,6 +133,7 @@ def stream(make: Factory, data: Dataset, seed: int = 0) -> Result:
         if number:
             predictions.append(model.predict(block.X))
         model.learn(block)
-    predicted, y = np.concatenate(predictions), data.y[STREAM_BLOCK_ROWS:]
+    y = data.y[max(skip, STREAM_BLOCK_ROWS) :]
+    predicted = np.concatenate(predictions)[-len(y) :]
     value = np.abs(predicted - y).mean() if data.regression else 100 * np.mean(predicted == y)
     return Result((float(value),), (time.process_time() - start,))

@@ -38,6 +38,7 @@ STREAMS = (
     "bank_marketing",
     "bike_sharing",
 )
+_DEVELOPMENT_ROWS = 10_000
 # Boosting takes minutes on these, so it runs with the first seed only.
 _SLOW_TO_BOOST = ("covertype", "isolet", "mnist")
 
@@ -65,11 +66,18 @@ def held_out(folder: Path, results: Results) -> None:
 
 def streams(folder: Path, results: Results) -> None:
     contenders = {"auto": protocols.elmstream(), **STREAM_PEERS}
+    later = ("auto", "River forest")
 
     def row(name: str) -> list[str]:
         data = datasets.load(folder, name)
         runs = {key: partial(protocols.stream, make, data) for key, make in contenders.items()}
         means = [results.get(f"{name}/{key}", run).mean for key, run in runs.items()]
+        # The defaults were chosen on each stream's first rows, so the rest are also scored alone.
+        skip = min(len(data.y) // 2, _DEVELOPMENT_ROWS)
+        means += [
+            results.get(f"{name}/{key}, later", partial(runs[key], skip=skip)).mean for key in later
+        ]
         return [name, *(f"{mean:.1f}" if mean < 1e6 else "diverges" for mean in means)]
 
-    print_table(["Stream", *contenders], map(row, STREAMS))
+    header = ["Stream", *contenders, *(f"{key}, later rows" for key in later)]
+    print_table(header, map(row, STREAMS))

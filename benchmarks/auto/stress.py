@@ -58,6 +58,12 @@ def growth(train: Dataset, test: Dataset) -> list[float]:
     return [fall, scores[-1], _calibration_error(model, test)]
 
 
+def slowest_block(train: Dataset, _: Dataset) -> list[float]:
+    """The memory is full, and the refits over, well within these rows."""
+    model = Elmstream()
+    return [max(learn_once(model, block) for block in blocks(train.take(slice(20_000)), 250))]
+
+
 def block_sizes(train: Dataset, test: Dataset) -> list[float]:
     train, test = train.take(slice(30_000)), test.take(slice(_TEST_ROWS))
     return [score(_taught(train, rows), test) for rows in (10, 250, 5_000)]
@@ -113,6 +119,7 @@ def rare_class(train: Dataset, test: Dataset) -> list[float]:
 
 _GROWTH = "largest fall from the best accuracy so far, last accuracy, calibration error"
 _BLOCKS = "accuracy after 30,000 rows in blocks of 10, 250 and 5,000"
+_SLOWEST = "processor seconds of the slowest block, which is a refit"
 _SORTED = "accuracy after up to 50,000 rows: shuffled, sorted by class"
 CHECKS = (
     ("covertype", "accuracy before, then after a flip, a jump and a repeated row", changes),
@@ -125,6 +132,8 @@ CHECKS = (
     ("covertype", _SORTED, sorted_by_class),
     ("covertype", _GROWTH, growth),
     ("mnist", _GROWTH, growth),
+    ("covertype", _SLOWEST, slowest_block),
+    ("mnist", _SLOWEST, slowest_block),
     ("covertype", _BLOCKS, block_sizes),
     ("mnist", _BLOCKS, block_sizes),
 )

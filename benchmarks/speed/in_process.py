@@ -49,7 +49,8 @@ def our_rate(data: Dataset, timed: int = TIMED_BLOCKS, **config: object) -> floa
 
 
 def _hpelm(data: Dataset, k: int) -> float:
-    import hpelm
+    with warnings.catch_warnings(action="ignore"):
+        import hpelm
 
     model = hpelm.HPELM(data.X.shape[1], data.outputs, norm=0.01, accelerator=None, tprint=10**9)
     model.add_neurons(k, "sigm")
