@@ -5,6 +5,7 @@ import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
-from threadpoolctl import threadpool_limits
+from starlette.types import ASGIApp
 
 from elmstream import __version__
 from elmstream.api import routes, shapes  # noqa: F401  (importing routes declares them)
@@ -25,6 +26,7 @@ from elmstream.api.logs import set_up_logs
 from elmstream.api.metrics import Metrics
 from elmstream.api.middleware import Frontdoor
 from elmstream.api.problems import routing_problem
+from elmstream.api.process import tune_process
 from elmstream.api.routing import add_routes
 from elmstream.api.shortcut import Shortcut
 from elmstream.errors import Unavailable
@@ -40,11 +42,11 @@ _PAGE_HEADERS = {
 log = logging.getLogger(__name__)
 
 
-def create_app() -> FastAPI:
+def create_app() -> ASGIApp:
     """The app for this process, with its settings from the environment."""
     settings = Settings()
     set_up_logs(settings.log_level)
-    threadpool_limits(settings.blas_threads)
+    tune_process(settings.blas_threads)
     metrics = Metrics()
     models = Models(settings, metrics.commit)
 
@@ -69,9 +71,9 @@ def create_app() -> FastAPI:
     add_routes(app, Services(settings, models, metrics, Room(settings.max_waiting_bytes)))
     app.add_api_route("/", _dashboard, methods=["GET", "HEAD"], include_in_schema=False)
     app.mount(STATIC, _FreshFiles(directory=_FILES))
-    app.add_middleware(Shortcut, app.routes)
-    app.add_middleware(Frontdoor, Guard(settings), metrics)
-    return app
+    frontdoor = partial(Frontdoor, guard=Guard(settings), metrics=metrics)
+    app.add_middleware(frontdoor)
+    return Shortcut(app, frontdoor)
 
 
 class _Service(FastAPI):

@@ -84,7 +84,7 @@ class View:
         X, warnings = self.schema.inputs(body, roles, self.config)
         values = self.predictor.predict(X)
         if self.classes is not None:
-            return Prediction(values[:, self.schema.class_order], self.classes, None, warnings)
+            return Prediction(values.take(self.schema.class_order, 1), self.classes, None, warnings)
         intervals = None if interval is None else self.predictor.intervals(values, interval)
         return Prediction(values, None, intervals, warnings)
 
