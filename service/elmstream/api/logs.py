@@ -1,5 +1,6 @@
 """One JSON object a line on standard error, with the id of the request at hand."""
 
+import asyncio
 import json
 import logging
 import os
@@ -13,6 +14,10 @@ import msgspec
 from elmstream.clock import now
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+# Linux never mixes a write of up to this size with another worker's.
+_ATOMIC_BYTES = 4_096
+_unwritten = bytearray()
 
 
 class JsonFormatter(logging.Formatter):
@@ -32,9 +37,22 @@ def set_up_logs(level: str) -> None:
 
 
 def log_request(level: int, fields: dict[str, Any]) -> None:
-    """Past `logging`, which would cost a tenth of a one-row prediction. `fields` are ASCII."""
-    with suppress(OSError):  # a full disk or a closed pipe must not fail the request
-        sys.stderr.write(msgspec.json.encode(_line(level, "request", fields)).decode() + "\n")
+    """Past `logging`, and in one write for the requests that end together. `fields` are ASCII.
+
+    Otherwise its line would be a fifth of a one-row prediction's cost.
+    """
+    line = msgspec.json.encode(_line(level, "request", fields)) + b"\n"
+    if len(_unwritten) + len(line) > _ATOMIC_BYTES:
+        _write()
+    if not _unwritten:
+        asyncio.get_running_loop().call_soon(_write)
+    _unwritten.extend(line)
+
+
+def _write() -> None:
+    with suppress(OSError):  # a full disk or a closed pipe must not fail a request
+        sys.stderr.write(_unwritten.decode())
+    _unwritten.clear()
 
 
 def _line(level: int, message: str, fields: dict[str, Any]) -> dict[str, Any]:

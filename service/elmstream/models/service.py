@@ -71,7 +71,12 @@ class Models:
             records = view.schema.rows_to_keep(body, roles, view.config)
             return reply, labels.keep(records, prediction)
 
-        reply, kept = work() if body.rows <= INLINE_ROWS else await asyncio.to_thread(work)
+        if body.rows <= INLINE_ROWS:
+            reply, kept = work()
+            # Let the others that waited predict too, while the weights are in the CPU's cache.
+            await asyncio.sleep(0)
+        else:
+            reply, kept = await asyncio.to_thread(work)
         if ids is not None:
             reply["ids"] = ids
             most, seconds = view.config.max_pending_rows, view.config.label_ttl_seconds
