@@ -47,7 +47,7 @@ def chantilly(folder: Path) -> Iterator[Process]:
     """Under gunicorn, on a durable Redis of its own, since its /init flushes the database.
 
     It serves River's scaler and softmax regression. It unpickles and pickles its model for each
-    request, so this small model is its best case: a forest is many times slower.
+    request, so a small model suits it best.
     """
     import dill
     from river import linear_model, preprocessing
