@@ -2,7 +2,6 @@
 
 import statistics
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from benchmarks.speed import load
 from benchmarks.speed.bench import Bench, report
 from tests.support.models import ModelRoutes
 
-TIMED = 40
+TIMED_TURNS = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def _milliseconds(bench: Bench, size: Size) -> tuple[float, float]:
         names = [model.name for model in models]
         load.in_turn(service.port, [block(name) for name in names * 2])
         learning, predicting = [], []
-        for name in islice(cycle(names), TIMED):
+        for name in names * TIMED_TURNS:
             request = block(name)
             learning.append(load.in_turn(service.port, [request]))
             request = request.replace(b"/blocks", b"/predict", 1)

@@ -14,6 +14,7 @@ from benchmarks.speed.bench import BLOCK_ROWS, Bench, bound, compare, peak_megab
 from benchmarks.speed.in_process import WARM_UP_BLOCKS, our_rate
 from benchmarks.speed.peer_servers import bare_route, chantilly
 from elmstream import Client
+from elmstream.api.process import tune_process
 from tests.support.models import ModelRoutes
 from tests.support.processes import Service
 
@@ -22,6 +23,7 @@ SCORED_ROWS = 20_000
 
 def blocks(bench: Bench) -> None:
     """The same blocks through the service and in process, with the same learner."""
+    tune_process(blas_threads=1)  # as the service does
     with bench.serving() as (service, _):
         for name, timed in (("covertype", 100), ("mnist", 40)):
             data = bench.split(name)[0]
