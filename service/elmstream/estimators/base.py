@@ -17,9 +17,9 @@ from elmstream.config import ModelConfig, Task
 from elmstream.errors import InvalidInput, Notice
 from elmstream.estimators.batch import lessons_of
 from elmstream.models import configuring
-from elmstream.models.model import NO_ROLES, Model, Spoiled
+from elmstream.models.model import Model, Spoiled
 from elmstream.models.snapshot import read_snapshot, write_snapshot
-from elmstream.models.view import Prediction, View
+from elmstream.models.view import NO_ROLES, Prediction, View
 from elmstream.state import Array
 from elmstream.tables.body import from_python
 from elmstream.tables.table import NO_LIMITS, unnamed

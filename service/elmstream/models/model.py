@@ -15,8 +15,6 @@ from elmstream.state import Array, State
 from elmstream.tables.body import Body
 from elmstream.tables.schema import Roles, Schema
 
-NO_ROLES = Roles()
-
 
 class Spoiled(InvalidInput):
     """A block left the model in memory unusable, so it must be dropped, never committed."""

@@ -17,7 +17,7 @@ from elmstream.tables.schema import Roles, Schema
 # A view is published in parts, since most commits change only the last.
 PARTS = ("setup", "fixed", "moving")
 
-_NO_ROLES = Roles()
+NO_ROLES = Roles()
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class View:
         return [self.schema.classes[index] for index in self.schema.class_order]
 
     def predict(
-        self, body: Body, roles: Roles = _NO_ROLES, interval: float | None = None
+        self, body: Body, roles: Roles = NO_ROLES, interval: float | None = None
     ) -> Prediction:
         if self.predictor is None:
             raise Conflict(
