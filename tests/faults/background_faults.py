@@ -21,14 +21,14 @@ TRAP_SECONDS = 60
 
 def _starts_a_fit(message):
     reply = message.reply
-    return message.script == "fit_start" and isinstance(reply, list) and reply[0] == b"started"
+    return message.script == "fits/start" and isinstance(reply, list) and reply[0] == b"started"
 
 
 FIT_MOMENTS = {
     "as a fit starts": _starts_a_fit,
     "mid-fit": lambda m: m.words[0] == b"HMGET" and m.answered,
-    "mid-result": lambda m: m.script == "fit_chunk" and m.reply == 1,
-    "as a fit ends": lambda m: m.script == "fit_finish" and not m.answered,
+    "mid-result": lambda m: m.script == "fits/chunk" and m.reply == 1,
+    "as a fit ends": lambda m: m.script == "fits/finish" and not m.answered,
 }
 
 

@@ -5,15 +5,17 @@ import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 
 import hiredis
 
+from elmstream.store import connection
 from elmstream.store.connection import Script
 
+_LUA = Path(connection.__file__).parent / "lua"
 _SCRIPTS = {
     known: name
-    for name in (path.name.removesuffix(".lua") for path in files("elmstream.store.lua").iterdir())
+    for name in (path.relative_to(_LUA).with_suffix("").as_posix() for path in _LUA.rglob("*.lua"))
     for known in (Script(name).sha.encode(), Script(name).source)
 }
 _NOTHING = object()

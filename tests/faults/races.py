@@ -76,5 +76,5 @@ FAULTS = {
         race, _rollback, moments=[_reads_checkpoint, _sends("commit")]
     ),
     "delete under a restore": partial(race, _restore, moments=[_sends("begin"), _sends("commit")]),
-    "delete under kept rows": partial(race, _keep, moments=[_sends("keep")]),
+    "delete under kept rows": partial(race, _keep, moments=[_sends("pending/keep")]),
 }

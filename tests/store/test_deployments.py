@@ -169,7 +169,7 @@ async def test_a_cluster_is_found_again_after_all_its_nodes_move(node, open_stor
         with Proxy(node.port) as address:
             node.client.config_set("cluster-announce-port", address.url.rpartition(":")[2])
             async with asyncio.timeout(20):
-                while not address.sent["access"]:
+                while not address.sent["health/access"]:
                     with suppress(Unavailable):
                         await check_redis(store.redis)
                     await asyncio.sleep(0.05)

@@ -9,17 +9,18 @@ import uuid
 import pytest
 
 from elmstream.errors import Busy, InvalidInput, Unavailable
-from elmstream.store import checkpoints, lease
-from elmstream.store.checkpoints import CHUNK_BYTES, thin
+from elmstream.store import checkpoints, lease, pieces
+from elmstream.store.checkpoints import thin
 from elmstream.store.commit import RECENT_POINTS, thinned_point
 from elmstream.store.keys import Keys
+from elmstream.store.pieces import PIECE_BYTES
 from elmstream.store.records import Checkpoint, Damaged, Head, Receipt
 from tests.store.commits import advance, commit_after
 from tests.support.processes import RedisServer
 
 pytestmark = pytest.mark.anyio
 
-LARGE = random.Random(0).randbytes(2 * CHUNK_BYTES + 5)
+LARGE = random.Random(0).randbytes(2 * PIECE_BYTES + 5)
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ async def test_the_same_version_of_another_history_is_refused(stored):
 async def test_a_checkpoint_goes_in_chunks_and_never_expires(stored, redis, keys):
     [checkpoint] = (await advance(stored, checkpoint=LARGE)).checkpoints
     key = keys.checkpoint(checkpoint.id)
-    assert [redis.hstrlen(key, index) for index in range(4)] == [CHUNK_BYTES, CHUNK_BYTES, 5, 0]
+    assert [redis.hstrlen(key, index) for index in range(4)] == [PIECE_BYTES, PIECE_BYTES, 5, 0]
     assert redis.ttl(key) == -1
     assert await stored.checkpoint(checkpoint) == LARGE
     redis.hdel(key, 1)
@@ -103,12 +104,12 @@ async def test_a_checkpoint_goes_in_chunks_and_never_expires(stored, redis, keys
 
 async def test_chunks_that_no_commit_adopts_expire(open_store, redis, keys):
     await checkpoints.stage(open_store().redis, keys.checkpoint("left"), LARGE)
-    assert 0 < redis.ttl(keys.checkpoint("left")) <= checkpoints.STAGED_SECONDS
+    assert 0 < redis.ttl(keys.checkpoint("left")) <= pieces.STAGED_SECONDS
 
 
 async def test_a_checkpoint_whose_chunks_expired_is_not_adopted(stored, monkeypatch):
     head = await advance(stored)
-    monkeypatch.setattr(checkpoints, "STAGED_SECONDS", 0)
+    monkeypatch.setattr(pieces, "STAGED_SECONDS", 0)
     assert not await stored.commit(commit_after(head, LARGE), stored.lease())
     assert await stored.head() == head
 
@@ -280,7 +281,7 @@ async def test_a_full_redis_refuses_commits_whole_and_allows_the_rest(
     head = await advance(stored)
     before = contents(server.client, "p")
     # With ever more room: the first chunk is refused, then a later one, then the commit itself.
-    for room in itertools.count(-CHUNK_BYTES // 2, CHUNK_BYTES // 4):
+    for room in itertools.count(-PIECE_BYTES // 2, PIECE_BYTES // 4):
         server.client.config_set("maxmemory", server.client.info("memory")["used_memory"] + room)
         try:
             head = await advance(stored, checkpoint=LARGE)
@@ -288,7 +289,7 @@ async def test_a_full_redis_refuses_commits_whole_and_allows_the_rest(
         except Unavailable as error:
             assert error.code == "redis_full"
             assert contents(server.client, "p") == before
-    assert room > CHUNK_BYTES
+    assert room > PIECE_BYTES
     server.client.config_set("maxmemory", 1)
     assert (await stored.view("", {})).head == head
     assert await stored.checkpoint(head.checkpoints[-1]) == LARGE

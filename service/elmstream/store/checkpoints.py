@@ -3,26 +3,23 @@
 import asyncio
 import zlib
 
+from elmstream.store import pieces
 from elmstream.store.connection import Connection, Script
 from elmstream.store.records import Checkpoint, Damaged
 
-CHUNK_BYTES = 2**20
 KEPT_PINS = 2
-STAGED_SECONDS = 60
 
 _CHUNK = Script("chunk")
 
 
 def count_chunks(size: int) -> int:
-    return -(-size // CHUNK_BYTES)
+    return -(-size // pieces.PIECE_BYTES)
 
 
 async def stage(redis: Connection, key: str, data: bytes) -> None:
     """Write the chunks with an expiry, which the commit that adopts them removes."""
-    view = memoryview(data)
-    for index in range(count_chunks(len(data))):
-        chunk = view[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
-        await redis.run(_CHUNK, [key], [index, chunk, STAGED_SECONDS])
+    for index, chunk in enumerate(pieces.split(data)):
+        await redis.run(_CHUNK, [key], [index, chunk, pieces.STAGED_SECONDS])
 
 
 async def read(redis: Connection, key: str, checkpoint: Checkpoint) -> bytes:

@@ -43,7 +43,7 @@ _WRITE_REFUSALS = {
 
 
 class Script:
-    """A Lua script from the `lua` folder."""
+    """A Lua script, named by its path in the `lua` folder without the suffix."""
 
     def __init__(self, name: str) -> None:
         self.source = (files(__package__) / "lua" / f"{name}.lua").read_bytes()

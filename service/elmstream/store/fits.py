@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from elmstream.store import pieces
-from elmstream.store.checkpoints import STAGED_SECONDS
 from elmstream.store.connection import Connection, Script
 from elmstream.store.keys import Keys
 from elmstream.store.records import Damaged
@@ -18,12 +17,12 @@ from elmstream.store.records import Damaged
 LEASE_SECONDS = 5
 MAX_BACKOFF_SECONDS = 300
 
-_CHUNK = Script("fit_chunk")
-_FAIL = Script("fit_fail")
-_FINISH = Script("fit_finish")
-_HURRY = Script("fit_hurry")
+_CHUNK = Script("fits/chunk")
+_FAIL = Script("fits/fail")
+_FINISH = Script("fits/finish")
+_HURRY = Script("fits/hurry")
 _RENEW = Script("renew")
-_START = Script("fit_start")
+_START = Script("fits/start")
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Fits:
         """Store the result, unless the lease is lost. The next fit waits for `rest_seconds`."""
         chunks = pieces.split(result)
         for index, chunk in enumerate(chunks):
-            args = [self._holder, index, chunk, STAGED_SECONDS]
+            args = [self._holder, index, chunk, pieces.STAGED_SECONDS]
             if not await self._redis.run(_CHUNK, self._keys, args):
                 return False
         args = [self._holder, fit.rows, len(chunks), zlib.crc32(result), int(1_000 * rest_seconds)]

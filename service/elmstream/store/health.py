@@ -6,8 +6,8 @@ from typing import Any
 from elmstream.errors import Notice, Unavailable
 from elmstream.store.connection import Connection, Script, write_refusal
 
-_ACCESS = Script("access")
-_WRITABLE = Script("writable")
+_ACCESS = Script("health/access")
+_WRITABLE = Script("health/writable")
 # Each option of Redis's, the one value at which it syncs every write, and the risk at any other.
 _SYNCING = [
     ("appendfsync", "always", "A power cut can lose the latest blocks."),

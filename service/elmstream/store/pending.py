@@ -12,9 +12,9 @@ from elmstream.store.pieces import BYTES_PER_CALL
 
 ROWS_PER_CALL = 500
 
-_KEEP = Script("keep")
-_OVERDUE = Script("overdue")
-_PENDING = Script("pending")
+_KEEP = Script("pending/keep")
+_OVERDUE = Script("pending/overdue")
+_READ = Script("pending/read")
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Pending:
         rows: dict[str, FoundRow] = {}
         for start in range(0, len(ids) or 1, ROWS_PER_CALL):
             some = ids[start : start + ROWS_PER_CALL]
-            totals, fields, found = await self._redis.run(_PENDING, self._keys, some)
+            totals, fields, found = await self._redis.run(_READ, self._keys, some)
             rows.update((id, FoundRow(*row)) for id, row in zip(some, found, strict=True) if row)
         stored = dict(zip(fields[::2], fields[1::2], strict=True))
         pending, expired, held = totals

@@ -8,12 +8,12 @@ that a failed writer left.
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from elmstream.store.checkpoints import STAGED_SECONDS
 from elmstream.store.connection import Connection, Script
 from elmstream.store.keys import Keys
 
-PIECE_BYTES = 2**20
+PIECE_BYTES = 2**20  # part of the stored format: a checkpoint's size gives its number of chunks
 BYTES_PER_CALL = 4 * 2**20
+STAGED_SECONDS = 60  # until what was written ahead of a commit expires
 
 Data = bytes | memoryview
 

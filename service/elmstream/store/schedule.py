@@ -12,11 +12,11 @@ from elmstream.store.connection import Connection, Script
 # If the process that claimed a name dies, the name is due again after this long.
 CLAIM_SECONDS = 3
 
-_DUE = Script("due")
-_MOVE = Script("move")
-_POSTPONE = Script("postpone")
-_SCHEDULE = Script("schedule")
-_UNATTENDED = Script("unattended")
+_ADD = Script("schedule/add")
+_DUE = Script("schedule/due")
+_MOVE = Script("schedule/move")
+_POSTPONE = Script("schedule/postpone")
+_UNATTENDED = Script("schedule/unattended")
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Schedule:
 
     async def add(self, name: str) -> None:
         """Make the name due now, if it isn't yet."""
-        await self._redis.run(_SCHEDULE, [self._key], ["LT", name])
+        await self._redis.run(_ADD, [self._key], ["LT", name])
 
     async def add_missing(self, names: Sequence[str]) -> None:
         if names:
-            await self._redis.run(_SCHEDULE, [self._key], ["NX", *names])
+            await self._redis.run(_ADD, [self._key], ["NX", *names])
 
     async def remove(self, name: str) -> None:
         await self._redis.command("ZREM", self._key, name)
