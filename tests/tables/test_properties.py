@@ -6,9 +6,10 @@ import numpy as np
 from hypothesis import given
 
 from elmstream.errors import ElmstreamError
+from elmstream.sources.files.formats.blocks import csv_blocks
+from elmstream.sources.files.source import ReadOptions
 from elmstream.state import pack, unpack
 from elmstream.tables.formats.body import CSV, from_records, row_ids, to_records
-from elmstream.tables.formats.file_blocks import csv_blocks
 from elmstream.tables.schema.schema import Roles, Schema
 from tests.tables.reading import Stream, assert_same, in_every_format, learn, read
 from tests.tables.strategies import bodies, roles, seeded, tables
@@ -62,7 +63,7 @@ def test_any_body_is_refused_or_gives_sound_arrays():
                 stream.learn(from_records(records, [0] * len(records), None))
         if body[1] == CSV:
             with counted("cut"):
-                list(csv_blocks(io.BytesIO(body[0]), 2, warn=print))
+                list(csv_blocks(io.BytesIO(body[0]), 2, ReadOptions(warn=print)))
 
     check()
     # The checks above mean nothing unless many bodies get through.

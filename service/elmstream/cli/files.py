@@ -12,10 +12,10 @@ from elmstream.errors import ElmstreamError, NotFound
 from elmstream.sources.files.opening import Files
 from elmstream.sources.files.partitions import Partition, list_partitions
 from elmstream.sources.files.source import ReadOptions
-from elmstream.tables.formats.csv.dialect import DELIMITERS
+from elmstream.tables.formats.csv.dialect import DELIMITER_NAMES, DELIMITERS
 from elmstream.tables.roles import find
 
-_DELIMITER_NAMES = {mark: name for name, mark in DELIMITERS.items()} | {r"\t": "tab"}
+_DELIMITER_SPELLINGS = DELIMITER_NAMES | {r"\t": "tab"}
 
 
 def add_file_arguments(parser: ArgumentParser, block_rows: int) -> None:
@@ -44,7 +44,7 @@ def add_file_arguments(parser: ArgumentParser, block_rows: int) -> None:
     add("--encoding", metavar="NAME", help="such as shift_jis (default: detected)")
     add(
         "--delimiter",
-        type=lambda text: _DELIMITER_NAMES.get(text, text),
+        type=lambda text: _DELIMITER_SPELLINGS.get(text, text),
         choices=list(DELIMITERS),
         metavar="NAME",
         help=f"{', '.join(DELIMITERS)}, or the character (default: detected)",

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elmstream.errors import ElmstreamError
+from elmstream.sources.files.formats.blocks import csv_blocks
+from elmstream.sources.files.source import ReadOptions
 from elmstream.tables.formats.body import CSV, NeedsColumns
-from elmstream.tables.formats.file_blocks import csv_blocks
 from tests.tables.reading import Stream, codes, learn, read, refusal
 from tests.tables.strategies import seeded
 
@@ -33,9 +34,14 @@ def whole(text, columns=(), **options):
     )
 
 
-def in_blocks(text, columns=(), **options):
+def in_blocks(text, columns=(), keep_empty=False, **options):
     said = []
-    blocks = csv_blocks(io.BytesIO(text.encode()), 2, columns=columns, warn=said.append, **options)
+    blocks = csv_blocks(
+        io.BytesIO(text.encode()),
+        2,
+        ReadOptions(columns=columns, warn=said.append, **options),
+        keep_empty,
+    )
     bodies = [read(block.data, block.content_type) for block in blocks]
     assert not any(body.warnings or body.empty_rows for body in bodies)
     # The first line of a kind is reported at once, and all of that kind again at the end.

@@ -1,6 +1,5 @@
 """Internal. What every file format's reader provides."""
 
-import io
 import re
 import warnings
 import zlib
@@ -9,14 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from gzip import BadGzipFile
-from typing import IO, Any
+from typing import IO
 
 from elmstream.config import ColumnType
 from elmstream.errors import ElmstreamError, Unreadable
 from elmstream.sources.files.partitions import Partition
 from elmstream.sources.files.streams import Table
 from elmstream.tables.formats.body import Body, read_body
-from elmstream.tables.formats.charsets import find_encoding
 from elmstream.tables.roles import find
 from elmstream.tables.table import NO_LIMITS, unnamed
 from elmstream.tables.values.cells import Cell
@@ -109,20 +107,6 @@ class Source(ABC):
             name = files[row] if files else self.name
             detail = f"{name}: {detail if found else f'{place}: {detail}'}"
             raise type(error)(error.code, detail, column=error.column) from None
-
-    @contextmanager
-    def _decoded(self) -> Iterator[IO[str]]:
-        """The file as text. It stays open afterwards."""
-        file: Any = self._file
-        text = io.TextIOWrapper(file, find_encoding(file.peek(), self.options.encoding))
-        try:
-            yield text
-        except UnicodeError:
-            detail = "The text can't be decoded. Save the file as UTF-8, or name its --encoding."
-            raise Unreadable("bad_encoding", detail) from None
-        finally:
-            if not text.closed:
-                text.detach()
 
     def _find_row(self, error: ElmstreamError, rows: Table) -> int | None:
         """Which of the rows caused an error that names none."""

@@ -8,10 +8,11 @@ from datetime import datetime
 
 from elmstream.config import ColumnType
 from elmstream.errors import Unreadable
+from elmstream.sources.files.formats.blocks import FileBlock, in_blocks
 from elmstream.sources.files.formats.columns import csv_cell
-from elmstream.sources.files.formats.text import CsvSource, cut
+from elmstream.sources.files.formats.decoding import decoded
+from elmstream.sources.files.formats.text import CsvSource
 from elmstream.tables.formats.body import CSV
-from elmstream.tables.formats.file_blocks import FileBlock
 from elmstream.tables.values.wording import quote
 
 _CONTENT_TYPE = f"{CSV}; delimiter=comma; header=present; decimal=point"
@@ -64,12 +65,12 @@ class _Attribute:
 
 class ArffSource(CsvSource):
     def _blocks(self, rows: int, keep_empty: bool) -> Iterator[FileBlock]:
-        with self._decoded() as text:
+        with decoded(self._file, self.options) as text:
             lines = ((n, line) for n, line in enumerate(map(_uncommented, text), 1) if line)
             attributes = _read_header(lines)
             self.declared_types = {a.name: a.type for a in attributes if a.type}
             head = ",".join(csv_cell(a.name) for a in attributes).encode() + b"\n"
-            yield from cut(head, _read_rows(lines, attributes), rows, _CONTENT_TYPE)
+            yield from in_blocks(head, _read_rows(lines, attributes), rows, _CONTENT_TYPE)
 
 
 def _read_header(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:

@@ -8,9 +8,10 @@ from typing import IO
 import ijson
 
 from elmstream.errors import Unreadable
-from elmstream.sources.files.formats.text import JsonLinesSource, cut
+from elmstream.sources.files.formats.blocks import FileBlock, in_blocks
+from elmstream.sources.files.formats.decoding import decoded
+from elmstream.sources.files.formats.text import JsonLinesSource
 from elmstream.tables.formats.body import JSON_LINES
-from elmstream.tables.formats.file_blocks import FileBlock
 
 READ_CHARACTERS = 2**16
 
@@ -23,8 +24,8 @@ class JsonArraySource(JsonLinesSource):
     needs_plain_file = True  # only its end shows that an array is whole
 
     def _blocks(self, rows: int, keep_empty: bool) -> Iterator[FileBlock]:
-        with self._decoded() as array:
-            yield from cut(b"", enumerate(records(array), 1), rows, JSON_LINES)
+        with decoded(self._file, self.options) as array:
+            yield from in_blocks(b"", enumerate(records(array), 1), rows, JSON_LINES)
 
 
 def records(array: IO[str]) -> Iterator[bytes]:

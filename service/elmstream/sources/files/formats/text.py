@@ -1,18 +1,16 @@
 """Internal. CSV and JSON Lines, whose rows are posted as they were written."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import IO
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from elmstream.errors import ElmstreamError
 from elmstream.sources.files.flushing import timed_batches
+from elmstream.sources.files.formats.blocks import FileBlock, csv_blocks, json_lines_blocks
 from elmstream.sources.files.formats.columns import csv_with, csv_without, json_with, json_without
-from elmstream.sources.files.source import ReadOptions, Source
-from elmstream.sources.files.streams import BLOCK_BYTES, Table
-from elmstream.tables.formats.file_blocks import FileBlock, csv_blocks, json_lines_blocks
-from elmstream.tables.table import no_rows
+from elmstream.sources.files.source import Source
+from elmstream.sources.files.streams import Table
 
 
 class TextSource(Source):
@@ -51,7 +49,7 @@ class TextSource(Source):
 
 class CsvSource(TextSource):
     def _blocks(self, rows: int, keep_empty: bool) -> Iterator[FileBlock]:
-        return read_csv(self._file, rows, keep_empty, self.options)
+        return csv_blocks(self._file, rows, self.options, keep_empty)
 
     def _with_keys(self, block: FileBlock) -> tuple[bytes, list[bytes]]:
         return csv_with(block.head, block.records, self.partition.keys, block.content_type)
@@ -62,7 +60,7 @@ class CsvSource(TextSource):
 
 class JsonLinesSource(TextSource):
     def _blocks(self, rows: int, keep_empty: bool) -> Iterator[FileBlock]:
-        return json_lines_blocks(self._file, rows, charset=self.options.encoding)
+        return json_lines_blocks(self._file, rows, self.options)
 
     def _with_keys(self, block: FileBlock) -> tuple[bytes, list[bytes]]:
         return b"", [json_with(record, self.partition.keys) for record in block.records]
@@ -79,40 +77,6 @@ class JsonLinesSource(TextSource):
                 if alone.code == error.code:
                     return row
         return None
-
-
-def read_csv(
-    file: IO[bytes], rows: int, keep_empty: bool, options: ReadOptions
-) -> Iterator[FileBlock]:
-    return csv_blocks(
-        file,
-        rows,
-        charset=options.encoding,
-        decimal=options.decimal,
-        header=options.header,
-        delimiter=options.delimiter,
-        columns=options.columns,
-        keep_empty=keep_empty,
-        warn=options.warn,
-    )
-
-
-def cut(
-    head: bytes, records: Iterable[tuple[int, bytes]], rows: int, content_type: str
-) -> Iterator[FileBlock]:
-    """Group (place, text) pairs into blocks of up to `rows`."""
-    block, size, any_rows = FileBlock(head, [], [], content_type), 0, False
-    for place, text in records:
-        block.lines.append(place)
-        block.records.append(text)
-        size, any_rows = size + len(text), True
-        if len(block.lines) >= rows or size >= BLOCK_BYTES:
-            yield block
-            block, size = FileBlock(head, [], [], content_type), 0
-    if block.lines:
-        yield block
-    if not any_rows:
-        raise no_rows()
 
 
 def _size(single: FileBlock) -> tuple[int, int]:

@@ -19,9 +19,9 @@ from python_calamine import (
 )
 
 from elmstream.errors import InvalidInput, Unreadable
+from elmstream.sources.files.formats.blocks import FileBlock, csv_blocks
 from elmstream.sources.files.formats.columns import csv_cell
-from elmstream.sources.files.formats.text import CsvSource, read_csv
-from elmstream.tables.formats.file_blocks import FileBlock
+from elmstream.sources.files.formats.text import CsvSource
 from elmstream.tables.roles import find
 from elmstream.tables.table import no_rows
 from elmstream.tables.values.wording import listing, quote
@@ -37,7 +37,7 @@ class WorkbookSource(CsvSource):
         data, first_lines = self._csv
         decimal = self.options.decimal or "point"
         options = replace(self.options, encoding="utf-8", delimiter="comma", decimal=decimal)
-        for block in read_csv(io.BytesIO(data), rows, keep_empty, options):
+        for block in csv_blocks(io.BytesIO(data), rows, options, keep_empty):
             yield replace(block, lines=[bisect_right(first_lines, line) for line in block.lines])
 
     @cached_property

@@ -23,6 +23,7 @@ DELIMITERS = {
     "tilde": "~",
     "space": " ",
 }
+DELIMITER_NAMES = {mark: name for name, mark in DELIMITERS.items()}
 
 # The comma comes last in a tie, since it also occurs in numbers and titles.
 _USUAL = (b"\t", b";", b"|", b",")

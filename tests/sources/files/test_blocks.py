@@ -4,15 +4,15 @@ import os
 import numpy as np
 import pytest
 
-from elmstream.tables.formats.file_blocks import csv_blocks, json_lines_blocks
+from elmstream.sources.files.formats.blocks import csv_blocks, json_lines_blocks
+from elmstream.sources.files.source import ReadOptions
 from tests.tables.formats.test_csv import CLEAN, SAVED_AS
 from tests.tables.reading import Stream, learn, refusal
 
 
-def cut(text, rows, blocks=csv_blocks, **options):
+def cut(text, rows, blocks=csv_blocks, warn=print, **options):
     data = text.encode() if isinstance(text, str) else text
-    options = {"warn": print, **options} if blocks is csv_blocks else options
-    return list(blocks(io.BytesIO(data), rows, **options))
+    return list(blocks(io.BytesIO(data), rows, ReadOptions(warn=warn), **options))
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -110,4 +110,4 @@ def test_a_live_pipe_is_not_waited_on_past_a_block():
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as source, os.fdopen(writing, "wb", 0) as sink:
         sink.write(b"a,y\n1,p\n2,q\n")
-        assert next(csv_blocks(source, 2)).lines == [2, 3]
+        assert next(csv_blocks(source, 2, ReadOptions())).lines == [2, 3]
