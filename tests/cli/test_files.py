@@ -90,6 +90,15 @@ def test_every_form_gives_the_same_rows(command, write, model, form, piped):
 
 
 @pytest.mark.parametrize(
+    "text", [as_csv(), json.dumps(ROWS, ensure_ascii=False)], ids=["csv", "json array"]
+)
+def test_an_assumed_encoding_is_reported_once_with_the_flag_that_settles_it(command, write, text):
+    file = write(text.encode("cp1252"))
+    assert command("learn", file).err.count("as in --encoding windows-1252.") == 1
+    assert command("predict", file, "--encoding", "windows-1252").err == ""
+
+
+@pytest.mark.parametrize(
     ("content", "place"),
     [
         ("Title\n\n" + as_csv() + "\noops,x,b\n", 'line 95, column "size"'),

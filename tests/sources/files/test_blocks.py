@@ -39,7 +39,9 @@ def test_the_files_decimal_mark_holds_in_a_block_that_does_not_show_it():
 
 def test_windows_1252_may_first_show_far_into_a_file():
     text = "a,y\n" + f"1,{'p' * 500}\n" * 600 + "2,café\n"
-    assert cut(text.encode("cp1252"), 600)[1].records == ["2,café".encode()]
+    warnings = []
+    assert cut(text.encode("cp1252"), 600, warn=warnings.append)[1].records == ["2,café".encode()]
+    assert ["read as Windows-1252" in warning for warning in warnings] == [True]
 
 
 def test_each_kept_record_gets_one_prediction():

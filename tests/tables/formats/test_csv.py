@@ -220,6 +220,21 @@ def test_the_encoding_of_a_tiny_body_is_found(word, encoding):
     assert learn(f"a,y\n1,{word}".encode(encoding)).schema.classes == (word,)
 
 
+@pytest.mark.parametrize(
+    ("data", "content_type", "warnings"),
+    [
+        ("a,y\n1,Köln\n2,Köln\n".encode() + b"3,caf\xe9\n", "text/csv", ["assumed_charset"]),
+        ("a,y\n1,東京\n".encode("shift_jis"), "text/csv", ["assumed_charset"]),
+        ('{"a": 1, "y": "café"}'.encode("cp1252"), "application/x-ndjson", ["assumed_charset"]),
+        ("a,y\n1,café\n".encode("cp1252"), "text/csv; charset=windows-1252", []),
+        ("a,y\n1,café\n".encode(), "text/csv", []),
+        ("a,y\n1,café\n".encode("utf-16"), "text/csv", []),
+    ],
+)
+def test_windows_1252_is_never_assumed_in_silence(data, content_type, warnings):
+    assert codes(learn(data, content_type).warnings) == warnings
+
+
 def test_a_declared_charset_is_obeyed():
     error = refusal(learn, "a,y\n1,café\n".encode("cp1252"), "text/csv; charset=utf-8")
     assert (error.status, error.code) == (400, "bad_encoding")

@@ -64,12 +64,15 @@ def read_body(
         )
     if kind == ARROW:
         return read_arrow(data, limits)
-    data = to_utf8(data, options.get("charset"))
+    data, warnings = to_utf8(data, options.get("charset"))
     if kind == JSON:
-        return read_json(data, limits)
-    if kind == JSON_LINES:
-        return read_json_lines(data, limits)
-    return read_csv(data, options, limits, kind == TSV, columns)
+        body = read_json(data, limits)
+    elif kind == JSON_LINES:
+        body = read_json_lines(data, limits)
+    else:
+        body = read_csv(data, options, limits, kind == TSV, columns)
+    body.warnings += warnings
+    return body
 
 
 @lru_cache(maxsize=32)

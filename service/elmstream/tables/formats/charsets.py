@@ -2,7 +2,7 @@
 
 import codecs
 
-from elmstream.errors import Unreadable, UnsupportedFormat
+from elmstream.errors import Notice, Unreadable, UnsupportedFormat
 from elmstream.tables.values.wording import quote
 
 _UNDECLARED = (
@@ -20,6 +20,12 @@ _SIGNATURES = tuple(_NOT_TEXT)
 # Python's registry also holds transforms, such as punycode and zlib, that are not charsets.
 _FAMILIES = ("utf-8", "utf-16", "utf-32", "cp", "iso8859", "mac-", "koi8", "euc", "gb", "big5")
 _CHARSETS = (*_FAMILIES, "shift_jis", "iso2022", "tis-620")
+_ASSUMED = Notice(
+    "assumed_charset",
+    "The body is not valid UTF-8, so it was read as Windows-1252. If it is damaged UTF-8 or in "
+    "another encoding, its text is misread. Name the encoding, as in Content-Type: text/csv; "
+    "charset=windows-1252.",
+)
 
 
 def find_encoding(data: bytes, charset: str | None = None) -> str:
@@ -35,21 +41,27 @@ def find_encoding(data: bytes, charset: str | None = None) -> str:
     return _codec(found["encoding"] or "utf-8")
 
 
-def to_utf8(data: bytes, charset: str | None = None) -> bytes:
-    """Return `data` as valid UTF-8 with no byte-order mark."""
+def charset_warnings(encoding: str, charset: str | None) -> tuple[Notice, ...]:
+    """Nearly any bytes are valid Windows-1252, so finding it proves nothing."""
+    return (_ASSUMED,) if encoding == "cp1252" and not charset else ()
+
+
+def to_utf8(data: bytes, charset: str | None = None) -> tuple[bytes, tuple[Notice, ...]]:
+    """Return `data` as valid UTF-8 with no byte-order mark, and any warning."""
     plain = charset in (None, "utf-8") and 0 not in data[:4] and not data.startswith(_SIGNATURES)
     if plain and data.isascii():
-        return data
+        return data, ()
     encoding = find_encoding(data, charset)
     try:
         text = data.decode(encoding)
-        return (data if encoding == "utf-8" else text.encode()).removeprefix(codecs.BOM_UTF8)
+        utf8 = data if encoding == "utf-8" else text.encode()
     except UnicodeError as error:
         raise Unreadable(
             "bad_encoding",
             f"The body is not valid {encoding} at byte {getattr(error, 'start', 0):,}. Save it as "
             "UTF-8, or name its encoding, as in Content-Type: text/csv; charset=shift_jis.",
         ) from None
+    return utf8.removeprefix(codecs.BOM_UTF8), charset_warnings(encoding, charset)
 
 
 def _codec(charset: str) -> str:

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from elmstream.errors import Unreadable
 from elmstream.sources.files.source import ReadOptions
-from elmstream.tables.formats.charsets import find_encoding
+from elmstream.tables.formats.charsets import charset_warnings, find_encoding
 
 _START_BYTES = 2**18
 
@@ -69,4 +69,7 @@ def decoded(file: Any, options: ReadOptions) -> Iterator[IO[str]]:
 
 
 def _encoding(start: bytes, options: ReadOptions) -> str:
-    return find_encoding(start, options.encoding)
+    encoding = find_encoding(start, options.encoding)
+    for notice in charset_warnings(encoding, options.encoding):
+        options.warn(notice.detail)
+    return encoding
