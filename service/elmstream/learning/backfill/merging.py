@@ -47,6 +47,9 @@ def merge(
         shifted = len(some) and has_shifted(network.predictor.encoder, some)
         if shifted or new_classes or not same_layer:
             elm.schedule.grow_at = elm.rows
+    if (linear := learner.others.get("linear")) and reduction.newest:
+        rows = _joined(reduction.newest, first, like)
+        linear.learn(replace(like, X=rows.X, y=rows.y, weights=rows.weights), may_refit=False)
     if learner.trees:
         # The last rows are yet to come, and a fit without them would be done twice.
         sample = _joined(reduction.archive, first, like)

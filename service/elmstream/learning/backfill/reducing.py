@@ -19,16 +19,27 @@ from elmstream.learning.features.hashing import uniform
 from elmstream.learning.features.statistics import TargetStatistics
 from elmstream.learning.features.targets import Targets
 from elmstream.learning.features.vocabulary import Vocabulary
+from elmstream.learning.linear.expert import LinearPredictor
 from elmstream.learning.rows import Rows
 from elmstream.learning.trees.archive import as_float32, rows_worth_keeping
 from elmstream.state import Array
 
 # A row's target statistics count every row before its step, as when learning in order.
 _STEP_ROWS = 1_000
+# The linear expert learns in the merge, while other blocks wait. These keep that to a few seconds.
+_LINEAR_ROWS, _LINEAR_CELLS = 2**17, 2**23
 
 
 def fixed_half_life(config: ModelConfig) -> float | None:
     return config.half_life if isinstance(config.half_life, float) else None
+
+
+def linear_rows(learner: Learner, fields: int) -> int:
+    """How many of the newest rows the linear expert learns. Its steps can't be added up."""
+    linear = learner.others.get("linear")
+    if not (linear and isinstance(predictor := linear.predictor(), LinearPredictor)):
+        return 0
+    return min(_LINEAR_ROWS, _LINEAR_CELLS // max(fields, predictor.features.width))
 
 
 def count(
@@ -48,7 +59,7 @@ def count(
 class Reducer:
     """What is needed of a learner to reduce any stretch of so many `rows`.
 
-    The samples are to hold `memory_rows` and `archive_rows` of them all.
+    The samples are to hold `memory_rows`, `archive_rows` and `newest_rows` of them all.
     """
 
     predictor: ELMPredictor
@@ -57,6 +68,7 @@ class Reducer:
     rows: int
     memory_rows: int
     archive_rows: int
+    newest_rows: int
 
     @classmethod
     def of(cls, learner: Learner, rows: int) -> Self:
@@ -66,8 +78,9 @@ class Reducer:
         archived = rows_worth_keeping(config.archive_bytes, fields) if learner.trees else 0
         # A sample's size varies by about its root, and the memory must get enough.
         remembered = memory.capacity + 8 * round(memory.capacity**0.5) if memory else 0
+        newest = linear_rows(learner, fields)
         half_life, totals = fixed_half_life(config), learner.counts()[2]
-        return cls(predictor, half_life, totals, rows, remembered, archived)
+        return cls(predictor, half_life, totals, rows, remembered, archived, newest)
 
     def reduce(
         self, blocks: Iterable[Block], first: int, statistics: TargetStatistics, outputs: int
@@ -77,7 +90,7 @@ class Reducer:
         readout = RecursiveLeastSquares.empty(p.layer.width, outputs, ridge=0)
         slot_rows, largest = np.zeros(len(p.encoder.spare_slots), np.int64), np.zeros(outputs)
         totals = Totals(weights=np.zeros(outputs if p.targets.centre is None else 1))
-        place, unused, memory, archive = first, np.zeros(0, np.int64), [], []
+        place, unused, memory, archive, newest = first, np.zeros(0, np.int64), [], [], []
         for step in _steps(blocks):
             places, place = place + np.flatnonzero(step.weights), place + len(step)
             if not len(raw := step[step.weights > 0]):
@@ -94,10 +107,12 @@ class Reducer:
             slot_rows += self._add(readout, rows)
             unused = np.union1d(unused, np.flatnonzero(p.encoder.unused(rows.X).any(axis=0)))
             memory.append(rows[uniform(places) < self.memory_rows / self.rows])
-            kept = replace(rows, weights=relative)[self._archived(places)]
+            rows = replace(rows, weights=relative)
+            newest.append(rows[places >= self.rows - self.newest_rows])
+            kept = rows[self._archived(places)]
             archive.append(replace(kept, X=as_float32(kept.X, np.array(block.categorical, bool))))
         sums = readout.A, readout.B, slot_rows, unused, runs.counts, largest
-        return Reduction(place - first, *sums, totals, _as_one(memory), _as_one(archive))
+        return Reduction(place - first, *sums, totals, *map(_as_one, (memory, archive, newest)))
 
     def _add(self, readout: RecursiveLeastSquares, rows: Rows) -> Array:
         """Return how many of the rows have each spare slot on."""

@@ -58,6 +58,7 @@ class Reduction:
     unused           the fields that vary in these rows, and that the encoder doesn't read.
     runs, largest    as in `ELM`: s of the one for classes, or of the other for regression.
     memory, archive  samples, in pieces, with the experts' fields and numbered from 0.
+    newest           likewise the last rows, for the linear expert. The archive cuts ids short.
     """
 
     rows: int
@@ -70,6 +71,7 @@ class Reduction:
     totals: Totals
     memory: list[Rows]
     archive: list[Rows]
+    newest: list[Rows]
 
     def extend(self, later: "Reduction", half_life: float | None) -> None:
         """Add the rows that follow these. They may have more fields and classes."""
@@ -78,6 +80,7 @@ class Reduction:
         self.A, self.B = readout.A, readout.B
         self.memory += [renumbered(rows, self.totals.rows) for rows in later.memory]
         self.archive += [renumbered(rows, self.totals.rows) for rows in later.archive]
+        self.newest += [renumbered(rows, self.totals.rows) for rows in later.newest]
         self.slot_rows = self.slot_rows + later.slot_rows
         self.unused = np.union1d(self.unused, later.unused)
         self.runs = padded(self.runs[None], outputs)[0] + later.runs
@@ -96,6 +99,7 @@ class Reduction:
             "totals": self.totals.to_state(),
             "memory": [rows.to_state() for rows in self.memory],
             "archive": [rows.to_state() for rows in self.archive],
+            "newest": [rows.to_state() for rows in self.newest],
         }
 
     @classmethod
@@ -116,11 +120,12 @@ class Reduction:
         A = lapack.from_triangle(state["A"], k)
         _require(A.diagonal(), np.float64, (k,), below=np.inf)
         memory, archive = (list(map(Rows.from_state, state[key])) for key in ("memory", "archive"))
-        for sample, dtype in ((memory, np.float64), (archive, np.float32)):
+        newest = list(map(Rows.from_state, state.get("newest", ())))
+        for sample, dtype in ((memory, np.float64), (archive, np.float32), (newest, np.float64)):
             _check_sample(sample, dtype, totals.rows, fields, outputs, classes)
         B, runs, largest = state["B"], state["runs"], state["largest"]
         inputs = state["slot_rows"], state["unused"]
-        return cls(rows, A, B, *inputs, runs, largest, totals, memory, archive)
+        return cls(rows, A, B, *inputs, runs, largest, totals, memory, archive, newest)
 
 
 def renumbered(rows: Rows, first: int) -> Rows:
