@@ -1,8 +1,10 @@
 """`learn --dask`, on a real cluster of two worker processes and a real service."""
 
+import json
 import os
 import signal
 import sys
+from itertools import count
 
 import numpy as np
 import psutil
@@ -16,6 +18,9 @@ from elmstream.learning.backfill.reduction import Reduction
 from elmstream.model.snapshot import read_snapshot
 from elmstream.sources.backfill.cluster import local_cluster
 from elmstream.state import pack, unpack
+from elmstream.tables.formats.body import read_body
+from elmstream.tables.roles import Roles
+from elmstream.tables.table import NO_LIMITS
 from tests.support.models import ModelRoutes, ok, refused
 
 OS_ELM = {"algorithm": "os-elm", "hidden_units": 32, "warmup_rows": 200}
@@ -136,7 +141,7 @@ def test_a_column_that_varies_only_on_the_workers_is_warned_of(model, on_dask, t
 def test_a_regression_keeps_its_weights_and_half_life(model, on_dask, in_order, tmp_path):
     rng = np.random.default_rng(0)
     weights = [rng.choice([0, 0.5, 2], 800) for _ in range(3)]
-    weights[0][:200], weights[1][:450] = 1, 0
+    weights[0][:150] = weights[1][:450] = 0  # so the first rows don't end the warm-up
     tables = (table_of(800, n, label=rng.normal(size=800), w=w) for n, w in enumerate(weights))
     lake, config = save(tmp_path / "lake", *tables), OS_ELM | {"half_life": 700}
     model.create(**config)
@@ -213,6 +218,24 @@ def test_a_run_that_is_overtaken_by_another_merges_nothing(
     model.create(**OS_ELM)
     assert "another run learned" in on_dask(lake).err
     assert model.summary()["rows_seen"] == 2_250
+
+
+@pytest.mark.parametrize("same_files", [True, False])
+def test_a_run_that_starts_and_ends_between_anothers_blocks_counts_no_row_twice(
+    model, on_dask, lake, tmp_path, monkeypatch, same_files
+):
+    other = lake / "part-0.parquet" if same_files else save(tmp_path / "other", table_of(750, 9))
+    send, calls = Client.learn_bytes, count()
+
+    def after_another_run(*args, **query):
+        if next(calls) == 1:
+            on_dask(other, "--block-rows", 150)
+        return send(*args, **query)
+
+    monkeypatch.setattr(Client, "learn_bytes", after_another_run)
+    model.create(**OS_ELM)
+    assert ("Starting again" in on_dask(lake).err) == same_files
+    assert model.summary()["rows_seen"] == (2_250 if same_files else 3_000)
 
 
 @pytest.mark.parametrize("event", ["rollback", "delete", "recreate"])
@@ -302,7 +325,7 @@ def with_users(rows, seed, **columns):
     users = rng.integers(300, size=rows)
     labels = np.where((users % 2 == 0) ^ (rng.random(rows) < 0.05), "high", "low")
     own = {"user": [f"u{n}" for n in users], "visit": [f"v{seed}-{n}" for n in range(rows)]}
-    return table_of(rows, seed, label=labels, **own | columns)
+    return table_of(rows, seed, **own | {"label": labels} | columns)
 
 
 def test_auto_learns_ids_and_later_columns_and_goes_on(
@@ -322,6 +345,30 @@ def test_auto_learns_ids_and_later_columns_and_goes_on(
         predicted = np.array(list(client.predict(test.drop_columns("label"))))
         assert np.mean(predicted == test["label"].to_numpy()) > 0.9
     assert post_live(model, test[:5])["rows_seen"] == 3_525
+
+
+def test_an_id_column_may_begin_within_a_task_and_the_linear_expert_learns_it(
+    model, on_dask, tmp_path
+):
+    def with_shops(rows, seed, shops):
+        shop = np.random.default_rng(seed).choice(shops, rows)
+        labels = np.where(shop % 2, "high", "low")
+        return with_users(rows, seed, shop=[f"s{n}" for n in shop], label=labels)
+
+    # Only the workers see the first 100 shops, and their first task has rows with no such column.
+    early, late = np.arange(100), np.arange(100, 200)
+    tables = with_users(700, 0), with_shops(1_500, 1, early), with_shops(500, 2, late)
+    model.create(**AUTO, trees=False)
+    assert "1,700 of them on Dask" in on_dask(save(tmp_path / "lake", *tables)).out
+    learned, test = read_snapshot(model.get("/snapshot").content), with_shops(200, 3, early)
+    body = read_body(
+        json.dumps({"records": test.to_pylist()}).encode(), "application/json", NO_LIMITS
+    )
+    block = learned.admit(body, Roles(), NO_LIMITS)[0].block
+    predictor = learned.learner.predictor()
+    predicted = predictor.others["linear"].predict(predictor.statistics(block.X))
+    assert np.mean(predicted.argmax(axis=1) == block.y) > 0.95
+    assert predictor.others["linear"].totals.sum() == pytest.approx(2_700, abs=200)
 
 
 def test_auto_refits_from_the_sample_if_its_layer_changed(model, on_dask, lake, before_merge):

@@ -2,23 +2,26 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+from elmstream.cli.files import needs_fewer_rows
 from elmstream.cli.preparing import Inspection, prepare_model
 from elmstream.cli.progress import Progress
 from elmstream.cli.terminal import counted, say, warn, warn_once
 from elmstream.client import Client
-from elmstream.errors import Conflict, ElmstreamError, InvalidInput, NotFound
+from elmstream.errors import Conflict, ElmstreamError, InvalidInput, NotFound, TooLarge
 from elmstream.learning.backfill.reduction import LAST_ROWS
 from elmstream.model import backfill, configuring
 from elmstream.model.model import Model
 from elmstream.model.snapshot import read_snapshot
 from elmstream.sources.backfill import passes
 from elmstream.sources.backfill.cluster import Cluster, connect
+from elmstream.sources.backfill.commits import SOURCE, Commits
 from elmstream.sources.backfill.plan import (
     Plan,
     Survey,
@@ -42,6 +45,7 @@ _SAMPLED_SPANS, _SAMPLED_BLOCKS = 32, 10
 
 def learn(client: Client, files: Files, args: Namespace) -> None:
     _check_flags(files, args)
+    _check_service(client)
     started = time.monotonic()
     with connect(args.dask) as cluster:
         run = _Run(client, cluster, files, args)
@@ -71,6 +75,14 @@ def _check_flags(files: Files, args: Namespace) -> None:
         raise InvalidInput("not_with_dask", detail)
 
 
+def _check_service(client: Client) -> None:
+    try:
+        client.positions()
+    except NotFound as error:
+        detail = "This service can't merge a backfill. Upgrade it, or leave out --dask."
+        raise NotFound(error.code, detail) from None
+
+
 class _Run:
     """`rows` are learned by this run, `merged` of them on Dask, and `skipped` by earlier ones."""
 
@@ -78,50 +90,66 @@ class _Run:
         self._client, self._cluster, self._files, self._args = client, cluster, files, args
         self._roles = Roles(args.target, args.task, args.weight, args.id)
         self._record = LakeRecord(args.paths, args.number)
+        self._epochs: list[str] = []
         self.rows = self.merged = self.skipped = 0
 
     def learn(self) -> None:
-        for attempts_left in range(_ATTEMPTS)[::-1]:
+        """A run is overtaken only when another has learned rows, so that can't go on for ever."""
+        prepare_model(self._client, self._args)
+        changes = 0
+        while True:
             try:
-                self._attempt()
-                return
+                if self._attempt():
+                    return
             except Conflict as error:
-                if error.code not in ("model_changed", "position_conflict") or not attempts_left:
+                changes += error.code == "model_changed"
+                if error.code not in ("model_changed", "overtaken") or changes == _ATTEMPTS:
                     raise
                 warn_once(f"{error.detail} Starting again from what the model has now.")
+            except TooLarge as error:
+                if not needs_fewer_rows(error, self._args.block_rows):
+                    raise
+                self._args.block_rows //= 2
 
-    def _attempt(self) -> None:
-        summary = prepare_model(self._client, self._args)
-        model = self._model()
+    def _attempt(self) -> bool:
+        """False if the first rows had too little weight to fix the layer, so more must follow."""
+        model, number = self._model(), self._args.number
         backfill.check_columns(model.schema)
-        keys = self._keys()
+        commits = Commits(self._client, number, model.positions.get(SOURCE))
         head_rows, tail_rows = _rows_in_order(model)
-        if not (files := self._new_rows(model, keys, max(head_rows, tail_rows))):
-            return
+        head_rows = head_rows and max(head_rows, self.rows)  # doubling keeps the attempts few
+        if not (files := self._new_rows(model, commits.known, max(head_rows, tail_rows))):
+            return True
+        commits.files = [file.whole_key(number) for file in files]
         plan = Plan.of(files, head_rows, tail_rows)
         if len(plan.middle) > backfill.MOST_FILES:
             detail = f"--dask takes {backfill.MOST_FILES:,} new files in a run. Name fewer folders."
             raise InvalidInput("too_many_files", detail)
-        self._inspect(files, summary)
+        self._inspect(files)
         model = model if model.rows_seen else self._model()
         # The reduction checks its own rows, but by then the head would be learned.
         self._check(model, files if plan.head else plan.tail)
-        posted = self._learn_in_order(plan.head)
+        self._learn_in_order(plan.head, commits)
         if plan.middle:
-            self._merge(
-                plan.middle, self._after_head(model, posted) if posted else model, keys, posted
-            )
-        self._learn_in_order(plan.tail)
+            if plan.head:
+                model = self._model()
+                commits.checked_keys()
+                if backfill.is_warming_up(model):
+                    return False
+            self._merge(plan.middle, model, commits)
+        self._learn_in_order(plan.tail, commits)
+        return True
 
     def _model(self) -> Model:
-        with suppress(NotFound):
-            return read_snapshot(self._client.snapshot(), NO_LIMITS)
-        return configuring.create({}, NO_LIMITS)
-
-    def _keys(self) -> list[str]:
-        with suppress(NotFound):
-            return self._client.keys(f"learn:{self._args.number}:")
-        return []
+        """Raise if it is no longer the one that this run began with."""
+        try:
+            model = read_snapshot(self._client.snapshot(), NO_LIMITS)
+        except NotFound:
+            model = configuring.create({}, NO_LIMITS)
+        if self._epochs and self._epochs != list(model.lineage):
+            raise backfill.replaced()
+        self._epochs = list(model.lineage) if model.rows_seen else []
+        return model
 
     def _new_rows(self, model: Model, keys: list[str], in_order: int) -> list[Survey]:
         partitions, options = self._files.partitions, self._files.options
@@ -145,8 +173,11 @@ class _Run:
         self.skipped = max(rows - rows_of(files) - self.rows, 0)
         return files
 
-    def _inspect(self, files: Sequence[Survey], summary: dict[str, object]) -> None:
+    def _inspect(self, files: Sequence[Survey]) -> None:
         """Configure a new model from a sample, as `learn` does from all the rows."""
+        summary = {}
+        with suppress(NotFound):
+            summary = self._client.summary()
         spans = [span for file in files for span in file.spans_left()]
         some = spans[:: -(-len(spans) // _SAMPLED_SPANS)]
         partitions = [replace(span.file.partition, row_group=span.row_group) for span in some]
@@ -167,59 +198,44 @@ class _Run:
         with Progress(rows_of(files)) as progress:
             passes.check(self._cluster, parser, tasks, progress.add)
 
-    def _after_head(self, before: Model, posted: list[str]) -> Model:
-        """The merge's keys will say that all earlier rows are learned, so they must still be."""
-        model = self._model()
-        same_epoch = not before.lineage or list(before.lineage) == list(model.lineage)
-        if not (same_epoch and set(self._keys()).issuperset(posted)):
-            raise backfill.replaced()
-        return model
-
-    def _merge(
-        self, files: list[Survey], model: Model, known: list[str], posted: list[str]
-    ) -> None:
+    def _merge(self, files: list[Survey], model: Model, commits: Commits) -> None:
         backfill.check_can_backfill(model)
         basis, tasks = backfill.Basis.of(model), tasks_of(files, self._args.block_rows)
-        keys = [file.key(self._args.number, file.marks[0], file.marks[-1]) for file in files]
+        keys = [file.whole_key(self._args.number) for file in files]
         with Progress(rows_of(files)) as progress:
             parser, counts, reduction = passes.reduce(
                 self._cluster, self._parser(model), model, tasks, progress.add
             )
         warn(vars(notice) for notice in parser.warnings)
-        digest = backfill.digest_of_keys([*known, *posted], keys)
-        data = backfill.Backfill(basis, parser.schema, counts, reduction, keys, digest).pack()
+        known = commits.digest(keys)
+        data = backfill.Backfill(basis, parser.schema, counts, reduction, keys, known).pack()
+        moves = self._record.moves(model, [*commits.posted, *keys][0])
         try:
-            reply = self._client.backfill_bytes(
-                data, **self._record.move(model, [*posted, *keys][0])
-            )
-        except NotFound as error:
-            if error.code == "model_not_found":
-                raise backfill.replaced() from None
-            detail = "This service can't merge a backfill. Upgrade it, or leave out --dask."
-            raise NotFound(error.code, detail) from None
+            reply = commits.send(partial(self._client.backfill_bytes, data), keys, moves)
+        except NotFound:
+            raise backfill.replaced() from None
         warn(reply["warnings"])
         self.rows, self.merged = self.rows + reply["rows"], self.merged + reply["rows"]
 
-    def _learn_in_order(self, files: Sequence[Survey]) -> list[str]:
-        """Returns the blocks' keys."""
+    def _learn_in_order(self, files: Sequence[Survey], commits: Commits) -> None:
         with Progress(rows_of(files)) as progress:
-            return [key for file in files for key in self._post_blocks(file, progress)]
+            for file in files:
+                self._post_blocks(file, commits, progress)
 
-    def _post_blocks(self, file: Survey, progress: Progress) -> Iterator[str]:
+    def _post_blocks(self, file: Survey, commits: Commits, progress: Progress) -> None:
         args, ends = self._args, list(pairwise(file.marks))
         sizes = [end.row - start.row for start, end in ends]
         blocks = read_blocks(file.spans_left(), self._files.options, sizes)
         roles = {role: getattr(args, role) for role in ("target", "task", "weight", "id")}
+        post = partial(self._client.learn_bytes, **roles)
         for (start, end), (source, rows) in zip(ends, blocks, strict=True):
             key = file.key(args.number, start, end, sketch_text(row_hashes(source, rows, args.id)))
             with source.locating_errors(rows):
-                reply = self._client.learn_bytes(
-                    source.data(rows), source.content_type, key, **roles
-                )
+                request = partial(post, source.data(rows), source.content_type, key)
+                reply = commits.send(request, [key], {})
             warn(reply["warnings"])
-            self.rows += 0 if reply["duplicate"] else len(rows)
+            self.rows += len(rows)
             progress.add(len(rows), reply["score"])
-            yield key
 
 
 def _rows_in_order(model: Model) -> tuple[int, int]:

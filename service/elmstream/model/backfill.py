@@ -130,14 +130,18 @@ class Backfill:
         return merged, [Notice("unused_column", f"Column {n!r} {detail}", n) for n in names]
 
 
+def is_warming_up(model: Model) -> bool:
+    elm = model.learner.elm
+    return not elm.network or (elm.warming_up and model.config.algorithm != "auto")
+
+
 def check_can_backfill(model: Model) -> None:
     check_columns(model.schema)
-    elm = model.learner.elm
-    if not elm.network or (elm.warming_up and model.config.algorithm != "auto"):
+    if is_warming_up(model):
         raise Conflict(
             "warming_up",
             "The model has too few rows with weight to fix its hidden layer, which the workers "
-            "need. Run the command again, which learns more rows in order first.",
+            "need. Learn more rows in order first.",
         )
 
 
@@ -146,8 +150,8 @@ def check_columns(schema: Schema) -> None:
         name = schema.field_columns[schema.text_fields[0]]
         raise InvalidInput(
             "text_needs_order",
-            f"Column {name!r} is text, which only the linear expert reads, and that learns in "
-            "order. Learn these files without --dask, or leave the column out with --ignore.",
+            f"Column {name!r} is text, which Dask's workers can't reduce to sums. Learn these "
+            "files without --dask, or leave the column out with --ignore.",
             column=name,
         )
 

@@ -2,6 +2,7 @@
 
 A task's rows may hold a new class or column, which takes the next index. So the tasks' results are
 taken in order, and after one that changes the schema, the later tasks start again from the new one.
+A task is always parsed from the schema before it, since its first rows may lack a later column.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 
 from elmstream.config import ModelConfig
 from elmstream.errors import Notice
+from elmstream.learning.arrays import with_fields
 from elmstream.learning.backfill.reducing import Reducer, count
 from elmstream.learning.backfill.reduction import Counts, Reduction
 from elmstream.learning.block import Block
@@ -48,7 +50,8 @@ class Parser:
     largest: Array | None
     warnings: tuple[Notice, ...] = ()
 
-    def blocks(self, task: Task) -> Iterator[Block]:
+    def blocks(self, task: Task, like: Schema | None = None) -> Iterator[Block]:
+        """The blocks have at least the fields and classes of `like`, which is a later schema."""
         # A target that is taken for classes by mistake must not grow without end.
         most = max(self.schema.outputs, DEFAULT_LIMITS.max_classes, len(self.config.classes or ()))
         limits = NO_LIMITS.model_copy(update={"max_classes": most})
@@ -62,7 +65,9 @@ class Parser:
                     self._note_sizes(np.abs(rows.y[rows.weights > 0]).max(axis=0, initial=0))
             self.schema = rows.schema
             self._note(rows.warnings)
-            yield LabelledBatch.of(rows.schema, rows.X, rows.y, rows.weights).block
+            schema = max(rows.schema, like or rows.schema, key=_size)
+            X = with_fields(rows.X, len(schema.categorical))
+            yield LabelledBatch.of(schema, X, rows.y, rows.weights).block
 
     def followed_by(self, later: "Parser") -> "Parser":
         joined = replace(self, schema=with_values_of(later.schema, self.schema))
@@ -115,7 +120,7 @@ def reduce(
     def reductions() -> Iterator[Callable[[], Reduction]]:
         first = 0
         for task, size, before in zip(tasks, sizes, counting.run(cluster, tasks), strict=True):
-            yield partial(_reduce, counting.parser, task, reducer, first, before)
+            yield partial(_reduce, task, *before, counting.parser.schema, reducer, first)
             first += size
 
     whole = None
@@ -139,32 +144,35 @@ class _Counting:
         self._all, self._targets = Counts(vocabulary, statistics), predictor.targets
         self._layout = statistics.only(_NO_KEYS)
 
-    def run(self, cluster: Cluster, tasks: Sequence[Task]) -> Iterator[TargetStatistics]:
-        """Yield for each task the statistics that its values had before it."""
-        place = 0
+    def run(
+        self, cluster: Cluster, tasks: Sequence[Task]
+    ) -> Iterator[tuple[Parser, TargetStatistics]]:
+        """Yield for each task the parser, and its values' statistics, as they were before it."""
+        place, like = 0, self.parser.schema
         while place < len(tasks):
             start = structure(self.parser.schema)
-            arguments = self.parser, self._all.vocabulary.ids, self._layout, self._targets
+            arguments = self.parser, like, self._all.vocabulary.ids, self._layout, self._targets
             work = [partial(_count, task, *arguments, self._totals) for task in tasks[place:]]
             with closing(cluster.map(work)) as results:
                 for after, counts in results:
-                    self.parser = self.parser.followed_by(after)
-                    if self._extend_layout(counts.vocabulary):
+                    like = after.schema
+                    if self._extend_layout(counts.vocabulary, like):
                         break  # this task too must be counted again
                     table = counts.statistics.table
                     before = self._all.statistics.only(table.distinct_keys() if table else _NO_KEYS)
+                    parser, self.parser = self.parser, self.parser.followed_by(after)
                     self._all = self._all.followed_by(counts)
                     self.new, place = self.new.followed_by(counts), place + 1
-                    yield before
+                    yield parser, before
                     if structure(self.parser.schema) != start:
                         break
 
-    def _extend_layout(self, vocabulary: Vocabulary) -> bool:
+    def _extend_layout(self, vocabulary: Vocabulary, schema: Schema) -> bool:
         """Give statistics to any new ids, fields and classes. False if there are none."""
         ids = self._all.vocabulary.joined(vocabulary).ids
         if not (self.parser.config.target_statistics and len(ids)):
             return False
-        like, old = LabelledBatch.empty(self.parser.schema).block, self._layout
+        like, old = LabelledBatch.empty(schema).block, self._layout
         self._layout = old.extended(like, ids)
         if self._layout is not old:
             known = self._all.vocabulary.joined(Vocabulary(ids=ids))
@@ -182,6 +190,7 @@ def _check(parser: Parser, task: Task) -> Parser:
 def _count(
     task: Task,
     parser: Parser,
+    like: Schema,
     ids: Array,
     layout: TargetStatistics,
     targets: Targets,
@@ -190,10 +199,19 @@ def _count(
     if not parser.config.is_ensemble:
         return _check(parser, task), Counts(Vocabulary(), TargetStatistics())
     parser = replace(parser)
-    return parser, count(parser.blocks(task), ids, layout, targets, totals)
+    return parser, count(parser.blocks(task, like), ids, layout, targets, totals)
 
 
 def _reduce(
-    parser: Parser, task: Task, reducer: Reducer, first: int, statistics: TargetStatistics
+    task: Task,
+    parser: Parser,
+    statistics: TargetStatistics,
+    like: Schema,
+    reducer: Reducer,
+    first: int,
 ) -> Reduction:
-    return reducer.reduce(replace(parser).blocks(task), first, statistics, parser.schema.outputs)
+    return reducer.reduce(replace(parser).blocks(task, like), first, statistics, like.outputs)
+
+
+def _size(schema: Schema) -> tuple[int, int]:
+    return len(schema.categorical), schema.outputs

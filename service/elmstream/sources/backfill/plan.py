@@ -59,6 +59,9 @@ class Survey:
         rows = start.row, end.row, end.row - start.row
         return str(BlockKey(number, *hashes, self.listing, sketch, *rows, start.digest, end.digest))
 
+    def whole_key(self, number: int) -> str:
+        return self.key(number, self.marks[0], self.marks[-1])
+
 
 def find_new_rows(
     cluster: Cluster,

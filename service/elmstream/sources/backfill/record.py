@@ -11,6 +11,7 @@ from pathlib import Path
 
 from elmstream.errors import Conflict
 from elmstream.model.model import Model
+from elmstream.sources.backfill.commits import Moves
 
 
 class LakeRecord:
@@ -28,16 +29,13 @@ class LakeRecord:
                 f"are all new, DELETE /model/positions?source={self.source} first.",
             )
 
-    def move(self, model: Model, first_key: str) -> dict[str, str | None]:
-        """The query that sets the position in a merge, unless an earlier merge has."""
+    def moves(self, model: Model, first_key: str) -> Moves:
+        """Set the position in a merge, unless an earlier merge has."""
         if self._first_key(model):
             return {}
         epoch, version = next(reversed(model.lineage.items()))
-        position, after = (
-            f"{epoch}/{version}/{_digest(first_key)}",
-            model.positions.get(self.source),
-        )
-        return {"source": self.source, "after": after, "position": position}
+        position = f"{epoch}/{version}/{_digest(first_key)}"
+        return {self.source: (model.positions.get(self.source), position)}
 
     def _first_key(self, model: Model) -> str | None:
         """None if there was no merge, or a rollback has undone it."""
