@@ -12,7 +12,7 @@ from elmstream.errors import ElmstreamError, NotFound
 from elmstream.sources.files.opening import Files
 from elmstream.sources.files.partitions import Partition, list_partitions
 from elmstream.sources.files.source import ReadOptions
-from elmstream.tables.formats.csv.dialect import DELIMITER_NAMES, DELIMITERS
+from elmstream.tables.formats.csv.delimiter import DELIMITER_NAMES, DELIMITERS
 from elmstream.tables.roles import find
 
 _DELIMITER_SPELLINGS = DELIMITER_NAMES | {r"\t": "tab"}

@@ -83,6 +83,7 @@ def test_only_a_last_row_of_totals_is_left_out():
     warnings = []
     assert cut("a,y\nx,1\nTotal,1\n", 9, warn=warnings.append)[0].lines == [2]
     assert cut("a,y\nTotal,1\nx,1\nTotal,1\n", 9, warn=warnings.append)[0].lines == [2, 3, 4]
+    assert cut("a,y\nTotal,1\n", 9, warn=warnings.append)[0].lines == [2]
     assert warnings == ["Left out line 3, which holds totals."]
 
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Sequence
 
 from elmstream.errors import InvalidInput, Notice
-from elmstream.tables.formats.csv.dialect import DELIMITERS
+from elmstream.tables.formats.csv.delimiter import DELIMITERS
 from elmstream.tables.schema.column import Column
 from elmstream.tables.schema.names import Names
 from elmstream.tables.table import Table, fold, unnamed

@@ -10,26 +10,25 @@ from elmstream.sources.files.formats.decoding import Peekable, utf8_lines
 from elmstream.sources.files.source import ReadOptions
 from elmstream.sources.files.streams import BLOCK_BYTES
 from elmstream.tables.formats.body import CSV, JSON_LINES, read_body
+from elmstream.tables.formats.csv.delimiter import DELIMITER_NAMES, DELIMITERS
 from elmstream.tables.formats.csv.dialect import (
-    DELIMITER_NAMES,
-    DELIMITERS,
     Dialect,
     check_header,
     find_dialect,
     line_of,
 )
 from elmstream.tables.formats.csv.records import (
-    Report,
     Row,
     is_blank,
     records,
-    repeatable,
+    repeatable_header,
     with_quotes_checked,
     without_empty,
     without_repeats,
-    without_totals,
 )
+from elmstream.tables.formats.csv.report import Report
 from elmstream.tables.formats.csv.sample import single_spaced
+from elmstream.tables.formats.csv.totals import without_totals
 from elmstream.tables.table import DEFAULT_LIMITS, no_rows
 
 _SAMPLE_ROWS = 40
@@ -103,7 +102,7 @@ def csv_blocks(
     for notice in dialect.warnings:
         warn(notice.detail)
     numbered = enumerate(chain(rest.splitlines(True), lines), line_of(sample, dialect.end))
-    repeat = None if header else repeatable(head, dialect)
+    repeat = None if header else repeatable_header(head, dialect)
 
     def data_rows() -> Iterator[Row]:
         report = Report(warn)

@@ -6,7 +6,7 @@ from functools import cache
 
 import msgspec
 
-from elmstream.tables.formats.csv.dialect import DELIMITERS
+from elmstream.tables.formats.csv.delimiter import DELIMITERS
 from elmstream.tables.roles import find
 
 Keys = Mapping[str, str | None]

@@ -1,66 +1,19 @@
-"""A CSV's records line by line: those that are not rows, and the warnings that report them."""
+"""A CSV's records line by line, and filters for those that are not rows."""
 
 import codecs
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from elmstream.errors import Notice, Unreadable
+from elmstream.errors import Unreadable
 from elmstream.tables.formats.csv.dialect import Dialect
+from elmstream.tables.formats.csv.report import Report
 from elmstream.tables.values.numerals import read_numeral
 
-TOTAL = r"((grand )?totals?|sum|summe|gesamt|totaal|totale|totalt)\s*:?"
-LONGEST_RECORD = 2**24  # bytes
+_LONGEST_RECORD = 2**24  # bytes
 
 Row = tuple[int, bytes]  # its first line, from 1, and its text
 
 _LINES = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
-_LISTED = 12
-
-
-class Report:
-    """Collects the lines that are left out or doubtful. `first` hears of each kind at once."""
-
-    def __init__(self, first: Callable[[str], object] | None = None) -> None:
-        self.counts: Counter[str] = Counter()
-        self._lines: dict[str, list[int]] = defaultdict(list)
-        self._first = first
-
-    def add(self, code: str, lines: Iterable[int]) -> None:
-        for line in lines:
-            self.counts[code] += 1
-            if self.counts[code] <= _LISTED:
-                self._lines[code].append(line)
-            if self._first and self.counts[code] == 1:
-                self._first(self.notice(code).detail)
-
-    def notices(self) -> tuple[Notice, ...]:
-        return tuple(map(self.notice, self.counts))
-
-    def notice(self, code: str) -> Notice:
-        count, lines = self.counts[code], ", ".join(map(str, self._lines[code]))
-        rest = f" and {count - _LISTED:,} more" * (count > _LISTED)
-        where = f"line {lines}" if count == 1 else f"{count:,} lines ({lines}{rest})"
-        notices = [
-            Notice("empty_rows", f"Left out {where}, where every cell is empty."),
-            Notice("totals_row", f"Left out {where}, which holds totals."),
-            Notice(
-                "skipped_lines",
-                f"Left out {where} above the header. If the first line is the header, send "
-                "Content-Type: text/csv; header=present.",
-            ),
-            Notice(
-                "repeated_header",
-                f"Left out {where}, where the header is repeated. If the first line is a row, "
-                "send Content-Type: text/csv; header=absent.",
-            ),
-            Notice(
-                "multiline_cell",
-                f"A quote on {where} joins lines that could each be a row. If they are rows, put "
-                'quotes around that cell, and write its own quote as "".',
-            ),
-        ]
-        return next(notice for notice in notices if notice.code == code)
 
 
 def numbered_lines(data: bytes, first: int) -> Iterator[Row]:
@@ -76,7 +29,7 @@ def records(lines: Iterator[Row], delimiter: str) -> Iterator[Row]:
     for number, line in lines:
         if b'"' in line and left_open.fullmatch(line):
             whole = bytearray(line)
-            while (more := next(lines, (0, b""))[1]) and len(whole) < LONGEST_RECORD:
+            while (more := next(lines, (0, b""))[1]) and len(whole) < _LONGEST_RECORD:
                 whole += more
                 if not left_open.fullmatch(b'"' + more):
                     break
@@ -90,15 +43,18 @@ def records(lines: Iterator[Row], delimiter: str) -> Iterator[Row]:
 def with_quotes_checked(
     rows: Iterable[Row], head: bytes, dialect: Dialect, report: Report
 ) -> Iterator[Row]:
-    """Two stray quotes make valid CSV, in which the rows between them are one cell."""
-    delimiter, wanted = dialect.delimiter.encode(), dialect.width - 1
+    """Refuse or report a quoted cell whose lines look like rows.
+
+    Two stray quotes make valid CSV, in which the rows between them are one cell.
+    """
+    delimiter, per_row = dialect.delimiter.encode(), dialect.width - 1
     # In prose, a space follows a comma. A delimiter has none, unless the header's have.
     prose = delimiter + b" " if delimiter in b",;" and delimiter + b" " not in head else b"\n"
 
     previous = b""
 
     def like_rows(counts: list[int]) -> bool:
-        return min(counts[0], counts[-1]) >= wanted and 2 * counts.count(wanted) >= len(counts)
+        return min(counts[0], counts[-1]) >= per_row and 2 * counts.count(per_row) >= len(counts)
 
     for row in rows:
         lines = list(filter(bytes.strip, row[1].splitlines())) if b'"' in row[1] else []
@@ -108,20 +64,20 @@ def with_quotes_checked(
             bare = [
                 line.count(delimiter) - line.count(prose) - line.endswith(b",") for line in lines
             ]
-            if wanted and like_rows(bare) and (len(lines) > 2 or delimiter == b"\t"):
+            if per_row and like_rows(bare) and (len(lines) > 2 or delimiter == b"\t"):
                 raise Unreadable(
                     "bad_csv",
                     f"Line {row[0]:,} opens a quote that makes one row of {len(lines):,} lines, "
                     "which each look like a row. Put quotes around that cell, and write its own "
                     'quote as "".',
                 )
-            spaced = previous.count(prose) >= wanted > 0  # then the rows' delimiters have spaces
+            spaced = previous.count(prose) >= per_row > 0  # then the rows' delimiters have spaces
             if like_rows([line.count(delimiter) for line in lines] if spaced else bare):
                 report.add("multiline_cell", row[:1])
         yield row
 
 
-def repeatable(head: bytes, dialect: Dialect) -> bytes | None:
+def repeatable_header(head: bytes, dialect: Dialect) -> bytes | None:
     """Return the header's line, if a copy of it below can only come from joining files."""
     is_distinct = dialect.width > 1 and not any(map(read_numeral, dialect.header))
     return head.rstrip(b"\r\n") if is_distinct else None
@@ -149,7 +105,7 @@ def is_blank(line: bytes, delimiter: str) -> bool:
 def without_empty(
     rows: Iterable[Row], dialect: Dialect, keep_inner: bool, report: Report
 ) -> Iterator[Row]:
-    """Drop blank lines, and rows of empty cells but for those to keep above the last full row."""
+    """Drop blank lines and rows of empty cells. `keep_inner` keeps such rows above a full one."""
     delimiter, width = dialect.delimiter.encode(), dialect.width
     held: list[Row] = []
     for row in rows:
@@ -166,19 +122,3 @@ def without_empty(
         elif (width == 1 or delimiter in text or b'"' in text) and not text.startswith(b"```"):
             report.add("empty_rows", row[:1])
     report.add("empty_rows", (line for line, _ in held))
-
-
-def without_totals(rows: Iterable[Row], delimiter: str, report: Report) -> Iterator[Row]:
-    """Drop a last row that is the only one to begin with "Total"."""
-    d = re.escape(delimiter)
-    total = re.compile(rf'(?:[ "]*{d}){{0,2}}[ "]*(?:{TOTAL})[ "]*{d}'.encode(), re.I)
-    rows = iter(rows)
-    for row in rows:
-        if total.match(row[1]):
-            if (following := next(rows, None)) is None:
-                report.add("totals_row", row[:1])
-                return
-            yield from (row, following)
-            yield from rows
-            return
-        yield row

@@ -1,4 +1,4 @@
-"""The first records of a CSV, split in one way, for `dialect.py` to judge."""
+"""The first records of a CSV, split in one way, from which its dialect is found."""
 
 import re
 from collections.abc import Iterator
