@@ -76,6 +76,14 @@ def test_late_labels(client, X):
     assert (reply["rows"], reply["unknown_ids"]) == (2, [11])
 
 
+def test_a_bad_id_is_refused_before_any_row_is_kept(client):
+    client.configure(hidden_units=8)
+    with pytest.raises(InvalidInput) as refused:
+        client.predict([[1], [2], [3]], ids=["a", "b", ""], block_rows=2)
+    assert (refused.value.code, refused.value.row) == ("bad_id", 2)
+    assert client.summary()["labels"]["pending"] == 0
+
+
 def test_checkpoints_snapshots_and_the_rest(client):
     client.configure({"algorithm": "os-elm"}, hidden_units=np.int64(8))
     client.learn(*two_classes(20))

@@ -14,8 +14,8 @@ from elmstream.errors import ElmstreamError, InvalidInput
 from elmstream.tables.formats.arrow.reader import Y_COLUMN
 from elmstream.tables.formats.arrow.writer import to_arrow as to_arrow
 from elmstream.tables.formats.arrow.writer import to_stream
-from elmstream.tables.formats.body import ARROW, from_python, id_texts
-from elmstream.tables.roles import find
+from elmstream.tables.formats.body import ARROW, from_python
+from elmstream.tables.roles import USUAL_TARGETS, checked_ids, find
 
 # Well under the service's default limits on bytes and cells.
 BLOCK_BYTES = 16 * 2**20
@@ -52,7 +52,7 @@ def fractions_start_later(table: Any, target: str | None, first_rows: int) -> bo
     The service infers the task from the first block, and would take those targets for classes.
     """
     names = table.column_names
-    places = [find(name, names) for name in (Y_COLUMN, target, "target", "label", "y")]
+    places = [find(name, names) for name in (Y_COLUMN, target, *USUAL_TARGETS)]
     place = next((place for place in places if place is not None), None)
     if place is None or not pa.types.is_floating(table.schema.types[place]):
         return False
@@ -84,7 +84,7 @@ def as_list(values: Any) -> list[Any]:
 def as_ids(ids: Any, rows: int | None = None) -> list[Any]:
     """Check ids and return them as JSON values. They keep their types, which the service echoes."""
     values = as_list(ids)
-    id_texts(values)  # refuses a bad one before any block is sent
+    checked_ids(values)  # refuses a bad one before any block is sent
     if rows not in (None, len(values)):
         detail = f"There are {len(values):,} ids for {rows:,} rows. Give one a row."
         raise InvalidInput("length_mismatch", detail)

@@ -12,6 +12,7 @@ from elmstream.tables.table import Body, fold, unnamed
 from elmstream.tables.values.cells import Cell, Cells, as_text, number_cells, trim
 from elmstream.tables.values.wording import listing, quote
 
+USUAL_TARGETS = ("target", "label", "y")  # tried in this order, if no target is named
 _LONGEST_ID = 1_000
 
 
@@ -55,6 +56,10 @@ def find(name: str | None, names: Sequence[str] | None) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def column_names(body: Body) -> Sequence[str]:
+    return body.table.names or [unnamed(place) for place in range(body.table.width)]
+
+
 def absent(role: str, name: str, names: Sequence[str] | None) -> InvalidInput:
     found = (
         f"The columns are {listing(names)}." if names else "The columns have no names but x0, x1…"
@@ -72,7 +77,7 @@ def row_ids(body: Body, roles: Roles) -> list[Cell] | None:
         return None if body.ids is None else checked_ids(body.ids)
     if body.ids is not None:
         raise InvalidInput("contradiction", 'Give either "ids" or ?id=, not both.')
-    position = find(roles.id, body.table.names or list(map(unnamed, range(body.table.width))))
+    position = find(roles.id, column_names(body))
     if position is None:
         raise absent("id", roles.id, body.table.names)
     cells = body.table.cells(position)
@@ -87,7 +92,7 @@ def id_texts(ids: Sequence[Cell]) -> list[str]:
 
 
 def checked_ids(ids: Sequence[Cell], column: str | None = None) -> list[Cell]:
-    """Whole numbers past 64 bits become text, which a stored reply can hold."""
+    """Refuse a bad id. Whole numbers past 64 bits become text, which a stored reply can hold."""
     texts = id_texts(ids)
     for row, text in enumerate(texts):
         if not 0 < len(text) <= _LONGEST_ID:
