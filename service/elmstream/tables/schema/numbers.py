@@ -10,7 +10,7 @@ from elmstream.errors import InvalidInput
 from elmstream.state import Array
 from elmstream.tables.values.amounts import read_amount
 from elmstream.tables.values.cells import Cell, Cells, is_missing_mark
-from elmstream.tables.values.numerals import CsvText, Numeral, settle
+from elmstream.tables.values.numerals import CsvText, Notation, Numeral, settle
 from elmstream.tables.values.wording import quote
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -98,28 +98,23 @@ def _settle_marks(
             "ambiguous_number",
             "has another decimal mark than the rest of the column. Use the point or the comma.",
         )
-    is_open = cells.untyped and not shown and decimal is None
-    texts = [str(cell).strip() for cell in cells.values] if is_open else []
-    # A writer that pads 1.200 to three decimals would not leave 950 bare.
-    grouped = any(map(str.isdigit, texts)) and any(texts[place][-1] == "0" for place in numerals)
+    column_mark = shown[0][0] if shown and not cells.notation.mixed else None
+    may_be_grouped = False
+    if cells.untyped and not shown and decimal is None:
+        # A writer that pads 1.200 to three decimals would not leave 950 bare.
+        texts = [str(cell).strip() for cell in cells.values]
+        may_be_grouped = any(map(str.isdigit, texts)) and any(texts[i][-1] == "0" for i in numerals)
     for place, numeral in numerals.items():
         if numeral.whole is None:
             continue
         cell = cells.values[place]
         notation = cell.notation if isinstance(cell, CsvText) else cells.notation
-        column_mark = shown[0][0] if shown and not cells.notation.mixed else None
-        if notation.mark is None:
-            column_mark = column_mark or decimal
-        recalled = notation.mark is None and column_mark is None
-        if recalled:
-            notation = notation._replace(mark=marks.get(notation.delimiter or ""))
-        value = settle(numeral, column_mark, notation)
-        if recalled and value == numeral.whole and notation.delimiter != ",":
-            value = None  # this sender may write the other mark, and be misread a thousandfold
-        if grouped and notation.mark is None and notation.delimiter != ",":
-            value = None
-        if recalled and numeral.symbol not in ("", "%", *_GROUPED_BY_COMMAS):
-            value = None  # €1.200 is more often twelve hundred
+        if notation.mark is not None:
+            value = settle(numeral, column_mark, notation)
+        elif column_mark or decimal:
+            value = settle(numeral, column_mark or decimal, notation)
+        else:
+            value = _by_earlier_blocks(numeral, notation, marks, may_be_grouped)
         if value is None and numeral.mark == "," and numeral.symbol in _GROUPED_BY_COMMAS:
             value = numeral.whole
         if value is None:
@@ -133,3 +128,18 @@ def _settle_marks(
                 f"thousands separator. {fix}",
             )
         values[place] = value
+
+
+def _by_earlier_blocks(
+    numeral: Numeral, notation: Notation, marks: DecimalMarks, may_be_grouped: bool
+) -> float | None:
+    """Read 1,234 where neither its column nor its body shows a mark. None if that is unsafe."""
+    if numeral.symbol not in ("", "%", *_GROUPED_BY_COMMAS):
+        return None  # €1.200 is more often twelve hundred
+    mark = marks.get(notation.delimiter or "")
+    if may_be_grouped and mark is None and notation.delimiter != ",":
+        return None
+    value = settle(numeral, None, notation._replace(mark=mark))
+    if value == numeral.whole and notation.delimiter != ",":
+        return None  # this sender may write the other mark, and be misread a thousandfold
+    return value
