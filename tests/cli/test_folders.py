@@ -4,6 +4,7 @@ import gzip
 import json
 import pickle
 import re
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -11,7 +12,7 @@ import pytest
 
 from elmstream import Client
 from elmstream.sources.files.opening import open_source
-from elmstream.sources.files.partitions import by_row_group, list_partitions
+from elmstream.sources.files.partitions import list_partitions
 from elmstream.sources.files.source import ReadOptions
 
 
@@ -130,12 +131,12 @@ def test_each_row_group_can_be_read_by_itself(write, tmp_path):
     pyarrow.parquet.write_table(table, write(b"", "day=1/a"), row_group_size=10)
     write(lines(25, 30), "day=2/a")
     found = []
-    for file in list_partitions([str(tmp_path)]):
-        for partition in by_row_group(file):
-            with open_source(pickle.loads(pickle.dumps(partition)), ReadOptions()) as source:
-                (rows,) = source.batches(100)
-                body = source.body(rows).table
-                found.append((rows[0][0].as_py(), body.numbers[0, 0], body.cells(2).by_row()))
+    parquet, text = list_partitions([str(tmp_path)])
+    for partition in [*(replace(parquet, row_group=group) for group in range(3)), text]:
+        with open_source(pickle.loads(pickle.dumps(partition)), ReadOptions()) as source:
+            (rows,) = source.batches(100)
+            body = source.body(rows).table
+            found.append((rows[0][0].as_py(), body.numbers[0, 0], body.cells(2).by_row()))
     assert found == [
         (1, 0, ["1"] * 10),
         (11, 10, ["1"] * 10),

@@ -1,10 +1,12 @@
-"""Internal. The service words its advice for HTTP. This rewords it as flags and subcommands."""
+"""The service words its advice for HTTP. This rewords it as flags and subcommands."""
 
 import json
 import re
 import shlex
 from argparse import Namespace
 from typing import Any
+
+from elmstream.tables.values.wording import printable_json
 
 _REQUEST = re.compile(r"(PUT|PATCH)(?: the config| the model with)? (?=\{)")
 _REWORDINGS = (
@@ -49,27 +51,22 @@ def reword(detail: str, args: Namespace) -> str:
 
 
 def _as_config(keys: dict[str, Any], args: Namespace) -> str:
-    """The flag counts once, so it must keep what it was given."""
+    """Only the last --config counts, so the advised one includes what was given."""
     given = getattr(args, "config", {})
     if "columns" in keys and isinstance(given.get("columns"), dict):
         keys = {**keys, "columns": given["columns"] | keys["columns"]}
-    return f"pass --config {_argument(given | keys)}"
+    return f"pass --config {shlex.quote(printable_json(given | keys))}"
 
 
 def _as_update(keys: dict[str, Any], args: Namespace) -> str:
-    words = ["elmstream update", _argument(keys)]
+    words = ["elmstream update", shlex.quote(printable_json(keys))]
     if (model := getattr(args, "model", None)) not in (None, "default"):
         words += ["--model", shlex.quote(model)]
     if url := getattr(args, "url", None):
         words += ["--url", shlex.quote(re.sub(r"[^/]*@", "", url))]
     # A retyped column starts afresh, and a second run would skip the rows as learned.
     retypes = any(kind != "ignore" for kind in keys.get("columns", {}).values())
-    again = ", and learn any rows that need it again with --pass 2" * (
-        retypes and hasattr(args, "number")
-    )
-    return f"run `{' '.join(words)}`{again}"
-
-
-def _argument(keys: dict[str, Any]) -> str:
-    text = json.dumps(keys, ensure_ascii=False)
-    return shlex.quote(text if text.isprintable() else json.dumps(keys))
+    advice = f"run `{' '.join(words)}`"
+    if retypes and hasattr(args, "number"):
+        advice += ", and learn any rows that need it again with --pass 2"
+    return advice

@@ -1,4 +1,4 @@
-"""Internal. The flags and the types of value that subcommands share."""
+"""The flags and the types of value that subcommands share."""
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError

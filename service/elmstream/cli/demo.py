@@ -1,4 +1,4 @@
-"""Internal. `elmstream demo`: made-up customers, whose reasons to leave change now and then."""
+"""`elmstream demo`: made-up customers, whose reasons to leave change now and then."""
 
 import time
 from argparse import ArgumentParser, Namespace

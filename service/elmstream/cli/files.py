@@ -1,4 +1,4 @@
-"""Internal. The flags that name files and say how to read them, for `learn` and `predict`."""
+"""The flags that name files and say how to read them, for `learn` and `predict`."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import closing, suppress

@@ -1,4 +1,4 @@
-"""Internal. `elmstream learn`: posts the rows that the model has yet to learn, block by block."""
+"""`elmstream learn`: posts the rows that the model has yet to learn, block by block."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -110,10 +110,10 @@ class _Run:
                 raise
         self._inspection.finish()
         if self._skipped:
-            again = f" To learn them again, use --pass {self._args.number + 1}." * (
-                not progress.rows
-            )
-            print(f"Skipped {counted(self._skipped)} already learned.{again}")
+            line = f"Skipped {counted(self._skipped)} already learned."
+            if not progress.rows:
+                line += f" To learn them again, use --pass {self._args.number + 1}."
+            print(line)
         if progress.rows:
             print(f"Learned {counted(progress.rows)} at {progress.rate()}.", flush=True)
 

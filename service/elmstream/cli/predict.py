@@ -1,4 +1,4 @@
-"""Internal. `elmstream predict`."""
+"""`elmstream predict`."""
 
 import csv
 import io
@@ -13,15 +13,14 @@ from elmstream.cli.files import add_file_arguments, needs_fewer_rows, open_files
 from elmstream.cli.progress import Progress
 from elmstream.cli.terminal import warn
 from elmstream.client import Client
+from elmstream.client.client import EXPLAINED_BLOCK_ROWS
 from elmstream.client.predictions import probabilities_of
 from elmstream.config import Label
 from elmstream.errors import InvalidInput, TooLarge
 from elmstream.sources.files.opening import Files
-from elmstream.sources.files.source import Source, column_cells, column_names
+from elmstream.sources.files.source import Source, column_cells
 from elmstream.sources.files.streams import Table
-from elmstream.tables.roles import absent, find
-
-EXPLAINED_ROWS = 256  # what the service explains in one request, unless the text is long
+from elmstream.tables.roles import absent, column_names, find
 
 Reply = dict[str, Any]
 Columns = list[tuple[str, list[Any]]]
@@ -73,7 +72,7 @@ def _replies(client: Client, files: Files, args: Namespace) -> Iterator[tuple[Co
     """For each block, the columns to copy and the service's reply."""
     dropped = _not_inputs(client, args)
     query = {"interval": args.interval, "id": args.id, "explain": args.explain}
-    block_rows = min(args.block_rows, EXPLAINED_ROWS) if args.explain else args.block_rows
+    block_rows = min(args.block_rows, EXPLAINED_BLOCK_ROWS) if args.explain else args.block_rows
     for _, source in files.sources():
         for block in source.batches(block_rows, keep_empty=True):
             while rows := block[:block_rows]:

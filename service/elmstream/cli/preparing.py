@@ -1,4 +1,4 @@
-"""Internal. What `elmstream learn` checks and configures before it posts the first block."""
+"""What `elmstream learn` checks and configures before it posts the first block."""
 
 from argparse import Namespace
 from contextlib import suppress
@@ -10,10 +10,11 @@ from elmstream.client import Client
 from elmstream.config import ModelConfig
 from elmstream.errors import Conflict, ElmstreamError, InvalidInput, NotFound
 from elmstream.sources.files.opening import Files
-from elmstream.sources.files.sample import Sample, target_order
-from elmstream.sources.files.source import Source, column_names
+from elmstream.sources.files.order import target_order
+from elmstream.sources.files.sample import Sample
+from elmstream.sources.files.source import Source
 from elmstream.sources.files.streams import Table
-from elmstream.tables.roles import Roles, absent, find
+from elmstream.tables.roles import Roles, absent, column_names, find
 from elmstream.tables.schema.schema import Labelled, Schema
 from elmstream.tables.table import NO_LIMITS, fold
 
@@ -83,7 +84,7 @@ class Inspection:
         for _, source in self._files.sources(first_file):
             for rows in islice(source.batches(_SCAN_ROWS), most_blocks):
                 self._sample.add(source, rows)
-        # A model with rows knows more than the sample does, so only the service can refuse for it.
+        # The sample is read as a new model would read it, so its errors hold only for a new model.
         self._whole = self._sample.read() if self._is_new else self._try_to_read()
         if not self._args.shuffle:
             self._warn_if_sorted(self._whole)
@@ -99,9 +100,9 @@ class Inspection:
         whole = self._whole
         if self._is_new and (keys := self._sample.new_config(whole, source, rows)):
             self._client.configure(keys)
-            # The service has no doubts about a type that is declared.
-            doubts = whole.warnings if whole else []
-            warn(vars(doubt) for doubt in doubts if doubt.column in keys.get("columns", ()))
+            # These types are now declared, so the service won't repeat the sample's warnings.
+            notices = whole.warnings if whole else []
+            warn(vars(notice) for notice in notices if notice.column in keys.get("columns", ()))
         self._is_new = False
 
     def finish(self) -> None:
@@ -125,7 +126,7 @@ class Inspection:
         return read_snapshot(self._client.snapshot(), NO_LIMITS).schema
 
     def _warn_if_sorted(self, sample: Labelled | None) -> None:
-        if sample and (order := target_order(sample)):
+        if sample and (order := target_order(sample.y)):
             first, *others = self._files.partitions
             subject = (
                 f"these files are {order} by their" if others else f"{first.name} is {order} by its"

@@ -1,4 +1,4 @@
-"""Internal. A progress bar on a terminal, and a line every 10 seconds anywhere else."""
+"""A progress bar on a terminal, and a line every 10 seconds anywhere else."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""Internal. `elmstream refit`, which is also how `elmstream learn` ends."""
+"""`elmstream refit`, which is also how `elmstream learn` ends."""
 
 from argparse import ArgumentParser, Namespace
 from typing import Any

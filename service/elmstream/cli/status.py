@@ -1,4 +1,4 @@
-"""Internal. `elmstream status`."""
+"""`elmstream status`."""
 
 import json
 from argparse import ArgumentParser, Namespace

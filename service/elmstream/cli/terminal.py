@@ -1,4 +1,4 @@
-"""Internal. Messages on standard error."""
+"""Messages on standard error."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Internal. `elmstream update`: PATCH, for changing a model's columns and settings."""
+"""`elmstream update`: PATCH, for changing a model's columns and settings."""
 
 from argparse import ArgumentParser, Namespace
 

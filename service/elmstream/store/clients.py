@@ -37,7 +37,7 @@ def keeping_cancellation() -> Iterator[None]:
 
 
 class Client:
-    """A single Redis. The other kinds change only what they must."""
+    """A single Redis, and the base of the Cluster and Sentinel clients."""
 
     def __init__(self, redis: Any) -> None:
         self._redis = redis

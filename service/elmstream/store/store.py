@@ -15,8 +15,11 @@ _NAME = Script("name")
 
 
 class Store:
-    """On a Cluster the set of names is in another slot than the models, so it is only a hint:
-    it may hold a name that has no model, and each checkpoint puts back one that was lost."""
+    """Lists, counts and deletes models, by a set of their names.
+
+    On a Cluster that set is in another slot than the models, so it is only a hint: it may hold a
+    name that has no model, and each checkpoint puts back one that was lost.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.redis = Connection(settings)

@@ -1,6 +1,6 @@
-"""Internal. Files, folders and pipes, read as blocks of rows to post. Start at `source.py`.
+"""Files, folders and pipes, read as blocks of rows to post. Start at `source.py`.
 
 `partitions.py` lists the files, and `opening.py` opens each with its reader from `formats/`.
-For learning, `sample.py` looks over all the rows first, and `resume/` leaves out those that the
-model has learned.
+For learning, `sample.py` samples all the rows first, `order.py` tells whether they are sorted, and
+`resume/` leaves out those that the model has learned.
 """

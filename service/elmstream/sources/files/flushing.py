@@ -1,4 +1,4 @@
-"""Internal. Batches from a pipe, cut by size or by time, so that a slow one's rows don't wait."""
+"""Batches from a pipe, cut by size or by time, so that a slow one's rows don't wait."""
 
 import queue
 import threading
@@ -42,7 +42,8 @@ def timed_batches(
             except queue.Empty:
                 break
             if isinstance(item, StopIteration):
-                yield from [batch] * bool(batch)
+                if batch:
+                    yield batch
                 return
             if isinstance(item, Exception):
                 raise item

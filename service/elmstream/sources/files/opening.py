@@ -1,4 +1,4 @@
-"""Internal. Opens a file or a pipe with the reader for its format, which its content tells."""
+"""Opens a file or a pipe with the reader for its format, which its content tells."""
 
 import gzip
 import io

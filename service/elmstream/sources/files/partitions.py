@@ -1,16 +1,13 @@
-"""Internal. The files under some paths, in order, with the keys of their Hive-style folders."""
+"""The files under some paths, in order, with the keys of their Hive-style folders."""
 
 import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
-
-import pyarrow as pa
-import pyarrow.parquet
 
 from elmstream.errors import InvalidInput, Unreadable
 
@@ -61,15 +58,6 @@ def list_partitions(paths: Sequence[str]) -> list[Partition]:
     return partitions
 
 
-def by_row_group(partition: Partition) -> list[Partition]:
-    """Split a Parquet file into parts that can be read side by side. Any other file stays whole."""
-    try:
-        groups = pyarrow.parquet.read_metadata(_absolute(partition.path)).num_row_groups
-    except (pa.ArrowException, OSError):  # reading it reports any damage
-        return [partition]
-    return [replace(partition, row_group=group) for group in range(groups)]
-
-
 def _in_folder(folder: Path, seen: set[Path]) -> Iterator[Partition]:
     above = _keys_above(_absolute(folder))
     for file in _walk(folder, seen):
@@ -80,7 +68,8 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     if not _first_visit(path, seen):
         return
     if not stat.S_ISDIR(path.stat().st_mode):
-        yield from [path] * path.is_file()
+        if path.is_file():
+            yield path
         return
     for child in sorted(path.iterdir(), key=_natural):
         if child.name in _TABLE_LOGS:

@@ -1,9 +1,9 @@
-"""Internal. A sample of all the rows, which gives their column types, task and order."""
+"""A sample of all the rows, from which a new model takes its column types and task."""
 
 from collections import defaultdict
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,12 @@ from elmstream.errors import ElmstreamError
 from elmstream.sources.files.source import Source
 from elmstream.sources.files.streams import Table, random_keys
 from elmstream.state import Array
-from elmstream.tables.roles import find
+from elmstream.tables.roles import USUAL_TARGETS, find
 from elmstream.tables.schema.schema import Labelled, Roles, Schema
 from elmstream.tables.table import NO_LIMITS
 
 SAMPLE_ROWS = 10_000
 SAMPLE_BYTES = 2**21
-MOST_STRETCHES = 40
-
-_USUAL_TARGETS = ["target", "label", "y"]
 
 
 class _Part(NamedTuple):
@@ -87,8 +84,10 @@ class Sample:
         return schema.admit(source.body(rows), self._roles, self._config, NO_LIMITS)
 
     def new_config(self, whole: Labelled | None, source: Source, block: Table) -> dict[str, Any]:
-        """The config that a new model needs before its first block: what the file declares, and
-        what the `whole` sample shows where that block would mislead it."""
+        """The config that a new model needs before its first block.
+
+        It holds what the file declares, and what the `whole` sample shows and `block` doesn't.
+        """
         keys = dict(self._declared)
         if whole is None or len(block) >= self.rows:
             return keys
@@ -116,7 +115,7 @@ def _declared_config(source: Source, config: ModelConfig, roles: Roles) -> dict[
     """The categories and the task that a file declares, where the user has declared nothing."""
     types, keys = source.declared_types, dict[str, Any]()
     names = list(types)
-    targets = [roles.target or config.target] if roles.target or config.target else _USUAL_TARGETS
+    targets = [roles.target or config.target] if roles.target or config.target else USUAL_TARGETS
     target = next((names[at] for name in targets if (at := find(name, names)) is not None), None)
     if target and not (roles.task or config.task):
         keys["task"] = "regression" if types[target] == "number" else "classification"
@@ -125,29 +124,3 @@ def _declared_config(source: Source, config: ModelConfig, roles: Roles) -> dict[
     if categories:
         keys["columns"] = config.model_dump()["columns"] | dict.fromkeys(categories, "category")
     return keys
-
-
-def target_order(sample: Labelled) -> Literal["sorted", "grouped"] | None:
-    """Sorted: each class is in one run of rows, or the amounts only rise or only fall.
-
-    Grouped: each class, or third of the amounts, is in a few runs, or one of them lies mostly in
-    stretches that hold little else. Seasons and drift move their shares, but leave them mixed.
-    """
-    y = sample.y
-    if y.ndim == 2:
-        steps = np.diff(y[:, 0])
-        if len(y) >= 20 and (steps > 0).any() != (steps < 0).any():
-            return "sorted"
-        y = np.searchsorted(np.quantile(y[:, 0], [1 / 3, 2 / 3]), y[:, 0])
-    elif 0 < np.count_nonzero(np.diff(y)) < len(np.unique(y)) <= len(y) // 10:
-        return "sorted"
-    totals, changes = np.bincount(y), np.count_nonzero(np.diff(y))
-    changes_by_chance = len(y) - (totals**2).sum() / len(y)
-    if len(y) >= 100 and changes < min(3 * len(totals), changes_by_chance / 5):
-        return "grouped"
-    stretches = np.array_split(y, max(1, min(MOST_STRETCHES, len(y) // 100)))
-    counts = np.array([np.bincount(stretch, minlength=len(totals)) for stretch in stretches])
-    is_pure = counts >= 0.8 * counts.sum(axis=1, keepdims=True)
-    is_grouped = (counts * is_pure).sum(axis=0) > 0.75 * totals
-    # A class with most of the rows fills stretches in any order.
-    return "grouped" if (is_grouped & (totals <= 0.55 * len(y))).any() else None

@@ -1,4 +1,4 @@
-"""Internal. What every file format's reader provides."""
+"""What every file format's reader provides."""
 
 import re
 import warnings
@@ -15,8 +15,8 @@ from elmstream.errors import ElmstreamError, Unreadable
 from elmstream.sources.files.partitions import Partition
 from elmstream.sources.files.streams import Table
 from elmstream.tables.formats.body import Body, read_body
-from elmstream.tables.roles import find
-from elmstream.tables.table import NO_LIMITS, unnamed
+from elmstream.tables.roles import column_names, find
+from elmstream.tables.table import NO_LIMITS
 from elmstream.tables.values.cells import Cell
 
 _ABOUT_THE_ROWS = (400, 413, 422)
@@ -111,10 +111,6 @@ class Source(ABC):
     def _find_row(self, error: ElmstreamError, rows: Table) -> int | None:
         """Which of the rows caused an error that names none."""
         return None
-
-
-def column_names(body: Body) -> Sequence[str]:
-    return body.table.names or [unnamed(place) for place in range(body.table.width)]
 
 
 def column_cells(body: Body, name: str) -> list[Cell] | None:

@@ -1,4 +1,4 @@
-"""Internal. Cutting, holding and shuffling streams of Arrow tables, in bounded memory."""
+"""Cutting, holding and shuffling streams of Arrow tables, in bounded memory."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from elmstream.state import Array
 
-Table = Any
+Table = Any  # a pyarrow.Table, which has no type stubs
 
 BLOCK_BYTES = 16 * 2**20
 SORTED_BYTES = 16 * 2**20  # the most that a shuffle sorts in memory
@@ -99,8 +99,10 @@ class Spool:
 
 
 def random_keys(start: int, rows: int) -> Array:
-    """Draw a distinct random number for each row. This is SplitMix64 rather than numpy's generator,
-    because a shuffle has to resume in the same order under any release."""
+    """Draw a distinct random number for each row.
+
+    This is SplitMix64, not numpy's generator: a shuffle must resume in one order under any release.
+    """
     z = np.arange(start + 1, start + rows + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

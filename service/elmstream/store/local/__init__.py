@@ -1,4 +1,4 @@
-"""The private Redis of a service that was given no Redis URL. Internal.
+"""The private Redis of a service that was given no Redis URL.
 
 Start at `server.py`, which runs it. `install.py` finds or downloads the program.
 """

@@ -1,4 +1,4 @@
-"""A request that uses a renamed column's former name, put in the model's present names."""
+"""Replaces the former names of renamed columns in a request with their present names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

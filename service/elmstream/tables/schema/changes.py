@@ -55,7 +55,7 @@ def with_renamed(names: Names, former: str, name: str) -> tuple[Names, str]:
         raise InvalidInput("unknown_column", detail, column=old)
     if old == new:
         return names, old
-    # A column with nothing learned gives its name up.
+    # A column that already has the new name is dropped, if nothing was learned from it.
     columns = [c for c in names.columns if c.name != new or c.start is not None]
     others = [other for other in [*(c.name for c in columns), *names.roles] if other != old]
     if find(new, others) is not None:

@@ -11,6 +11,7 @@ from elmstream.tables.schema.fields import format_advice
 from elmstream.tables.values.amounts import SYMBOL, read_amount
 from elmstream.tables.values.cells import (
     CODE_BITS,
+    EXACT_BELOW,
     Cell,
     Cells,
     is_missing_mark,
@@ -147,7 +148,8 @@ def _with_values(column: Column, cells: Cells, codes: list[float]) -> Column:
     for place in dict.fromkeys(cells.index.tolist()):  # in row order, which all formats share
         if codes[place] not in column.value_codes and not math.isnan(codes[place]):
             value = parse_scalar(cells.scalar(place))
-            is_word = isinstance(value, str) or not abs(value) < 2**53  # JSON readers round these
+            # JSON readers would round a larger number, so it is kept as text.
+            is_word = isinstance(value, str) or not abs(value) < EXACT_BELOW
             new.setdefault(codes[place], str(value) if is_word else value)
             if len(column.value_codes) + len(new) > MOST_VALUES or len(str(value)) > _LONGEST_VALUE:
                 return replace(column, values=None)

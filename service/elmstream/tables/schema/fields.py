@@ -31,7 +31,7 @@ from elmstream.tables.values.timestamps import (
     read_formatted,
     read_timestamp,
 )
-from elmstream.tables.values.wording import declare, quote
+from elmstream.tables.values.wording import declare, patch, quote
 
 LONGEST_TEXT = 100_000  # characters
 
@@ -85,11 +85,10 @@ def advice(column: Column, cell: Cell) -> str:
     """Say what to do about a cell that doesn't fit its column's type."""
     if not isinstance(cell, str) or len(cell) > 100:
         return f"Correct it. If the column holds codes, {declare(column.name, 'category')}."
-    options = {"format": column.format, "unit": column.unit, "missing": [*column.missing, cell]}
-    given = {key: value for key, value in options.items() if value}
+    as_missing = replace(column, missing=(*column.missing, cell)).declaration
     return (
         "Correct it. If it stands for a missing value, "
-        f"{declare(column.name, column.type, **given)}. "
+        f"{patch({'columns': {column.name: as_missing}})}. "
         f"If the column holds codes, {declare(column.name, 'category')}."
     )
 

@@ -16,6 +16,7 @@ from elmstream.tables.table import Table
 from elmstream.tables.values.amounts import read_amount
 from elmstream.tables.values.cells import (
     BOOLEANS,
+    EXACT_BELOW,
     ZERO_PADDED_CODE,
     Cell,
     Cells,
@@ -28,8 +29,7 @@ from elmstream.tables.values.numerals import share_a_unit
 from elmstream.tables.values.timestamps import PER_SECOND, read_clock, read_timestamp
 from elmstream.tables.values.wording import declare, quote
 
-_SEVERAL = 5  # words that are too many to be typos
-_EXACT_BELOW = 2**53
+_SEVERAL = 5  # this many words among numbers are not typos
 _ID_NAME = re.compile(
     r"(.*[\W_])?(?i:id|sku|code|zip|(zip|post)code)|(?i:id)[\W_].*|.*[a-z](I[dD]|Code|Zip)"
 )
@@ -61,7 +61,7 @@ def infer_type(table: Table, position: int, name: str, config: ModelConfig) -> _
             return kind, notices
     elif np.isnan(values).all():
         return None, []
-    elif not _ID_NAME.fullmatch(name) and not (np.abs(values) >= _EXACT_BELOW).any():
+    elif not _ID_NAME.fullmatch(name) and not (np.abs(values) >= EXACT_BELOW).any():
         return "number", _warn_of_dates(values, name)
     return _number_or_id(table.cells(position, name), config)
 
@@ -130,7 +130,7 @@ def _is_too_long(value: Cell) -> bool:
 
 
 def _from_cells(cells: Cells, config: ModelConfig) -> _Inferred:
-    kinds = _sort(cells)
+    kinds = _by_kind(cells)
     numbers, booleans, words = kinds["number"], kinds["boolean"], kinds["word"]
     present = sum(kind.rows for kind in kinds.values())
     if not present:
@@ -145,21 +145,21 @@ def _from_cells(cells: Cells, config: ModelConfig) -> _Inferred:
     if 2 * words.rows > present and is_text(cells):
         return ("text", []) if config.linear else ("category", [text_notice(cells.name, config)])
     if not numbers.rows:
-        return "category", _warn_of_lost_order(cells, words)
+        return "category", _check_words(cells, words)
     whole = all(isinstance(value, int | float) and value % 1 == 0 for value in numbers.values)
     padded = (p for p in numbers.places if re.match(ZERO_PADDED_CODE, str(cells.values[p])))
     examples, remark = list(padded) if whole else [], "looks like a code"
     others = present - numbers.rows
     if not examples:
         distinct = sum(len(kind.values) for kind in kinds.values()) - len(numbers.values)
-        # Calling it a number is what gets a stray word reported, with its row.
+        # A number column refuses a stray word and names its row. A category would take it.
         scaled = any(_WHOLE_WITH_SCALE.fullmatch(str(word)) for word in words.values)
         if not (scaled or _are_codes(numbers, whole, others, distinct)):
             return "number", []
         if others <= numbers.rows:
             examples = [p for kind in kinds.values() if kind is not numbers for p in kind.places]
         elif len(words.values) >= _SEVERAL:
-            return "category", _warn_of_lost_order(cells, words)
+            return "category", _check_words(cells, words)
         else:
             examples, remark = numbers.places, "is a number among words"
     row = int(np.argmax(cells.index == examples[0]))
@@ -175,7 +175,7 @@ def _texts(cells: Cells) -> list[str]:
     return [cell for cell in cells.scalars() if isinstance(cell, str)]
 
 
-def _sort(cells: Cells) -> dict[str, _Kind]:
+def _by_kind(cells: Cells) -> dict[str, _Kind]:
     kinds = {name: _Kind() for name in ("number", "word", "boolean", "timestamp", "time")}
     texts = [text for text in _texts(cells) if not is_missing_mark(text)]
     (patterns, dates), codes = date_formats(texts), _codes_like_amounts(texts)
@@ -217,8 +217,8 @@ def _are_codes(numbers: _Kind, whole: bool, word_rows: int, distinct_words: int)
     return whole and common and (few_numbers or distinct_words >= _SEVERAL)
 
 
-def _warn_of_lost_order(cells: Cells, words: _Kind) -> list[Notice]:
-    """Numbers with a unit, and dates that no pattern reads, lose their order as categories."""
+def _check_words(cells: Cells, words: _Kind) -> list[Notice]:
+    """Report numbers with a unit and dates that no pattern reads: categories have no order."""
     texts = [cells.scalar(place) for place in words.places]
     if not texts:
         return []

@@ -17,15 +17,15 @@ _MOST_AMOUNTS = 20  # sizes or versions; more than these are measurements
 def guess_task(cells: Cells) -> Task:
     """Go by what most rows hold, so that a stray word among amounts gets reported."""
     numbers: dict[int, Cell] = {}
-    lead = 0
+    margin = 0  # rows that hold a number, less those that hold anything else
     for place, (cell, rows) in enumerate(zip(cells.scalars(), cells.counts(), strict=True)):
         value = _from_csv(cell, cells) if cell and cells.untyped else cell
         if type(value) in (int, float):
             numbers[place] = value
-            lead += rows
+            margin += rows
         elif value is not None and not is_missing_mark(value):
-            lead -= rows
-    if lead < 0:
+            margin -= rows
+    if margin < 0:
         return "classification"
     if any(value % 1 for value in numbers.values()):
         return "regression"

@@ -22,6 +22,7 @@ Cell = Any
 
 ZERO_PADDED_CODE = r"^\s*0\d\d+\s*$"  # a code such as 007, rather than the hour or month 07
 CODE_BITS = 52  # a float64 holds such a code exactly
+EXACT_BELOW = 2**53  # a float64 holds every whole number below this
 BOOLEANS = {"true": True, "false": False}
 
 # Among numbers, booleans and timestamps these mean "missing". Among categories they are values.

@@ -14,7 +14,7 @@ _PATTERNS = (
     *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y"),
     *("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"),
 )
-# This spares other columns the patterns, and keeps out versions such as 1.2.10.
+# A quick filter before the patterns are tried. It also keeps out versions such as 1.2.10.
 _CANDIDATE = re.compile(
     r"\d\d?[/-]\d\d?[/-]\d\d|\d\d\.\d\d\.\d\d|\d{4}[/.-]\d\d?[/.-]\d|\d\.\d\d?\.\d{4}"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\D{0,8}\d",

@@ -31,10 +31,14 @@ def listing(values: Sequence[object], most: int = 12) -> str:
     return f"{shown} and {rest:,} more" if rest > 0 else shown or "none"
 
 
+def printable_json(keys: dict[str, object]) -> str:
+    text = json.dumps(keys, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(keys)
+
+
 def patch(keys: dict[str, object]) -> str:
     """Advise a change to a model. The command turns this phrase into its own flags."""
-    text = json.dumps(keys, ensure_ascii=False)
-    return f"{PATCH} {text if text.isprintable() else json.dumps(keys)}"
+    return f"{PATCH} {printable_json(keys)}"
 
 
 def declare(name: str, kind: str, **options: object) -> str:

@@ -1,4 +1,4 @@
-"""Internal. ARFF, the format of Weka, MOA and OpenML, dense or sparse. Rows are posted as CSV."""
+"""ARFF, the format of Weka, MOA and OpenML, dense or sparse. Rows are posted as CSV."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Internal. Parquet and Arrow IPC, whose rows are posted as Arrow."""
+"""Parquet and Arrow IPC, whose rows are posted as Arrow."""
 
 import io
 import re
@@ -25,7 +25,7 @@ _VIEWS = ((pa.string_view(), pa.large_string()), (pa.binary_view(), pa.large_bin
 
 
 class ArrowSource(Source):
-    """Rows hold their number, the file's columns and then any Hive keys."""
+    """Its tables have the row's number, then the file's columns, then any Hive keys."""
 
     unit = "row"
     content_type = ARROW

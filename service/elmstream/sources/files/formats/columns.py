@@ -1,4 +1,4 @@
-"""Internal. Adds and removes columns in rows of text, and leaves the others as they were."""
+"""Adds and removes columns in rows of text, and leaves the others as they were."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Internal. A JSON array of records, read in bounded memory and posted as JSON Lines."""
+"""A JSON array of records, read in bounded memory and posted as JSON Lines."""
 
 import re
 from collections.abc import Iterator

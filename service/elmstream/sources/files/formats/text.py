@@ -1,4 +1,4 @@
-"""Internal. CSV and JSON Lines, whose rows are posted as they were written."""
+"""CSV and JSON Lines, whose rows are posted as they were written."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from elmstream.sources.files.streams import Table
 
 
 class TextSource(Source):
-    """Rows hold their place and their text in UTF-8, and last their text with any Hive keys."""
+    """Its tables have the row's place, its text in UTF-8, and that text with any Hive keys."""
 
     unit = "line"
 

@@ -1,4 +1,4 @@
-"""Internal. A sheet of an Excel or OpenDocument workbook, read as the CSV of its cells' values."""
+"""A sheet of an Excel or OpenDocument workbook, read as the CSV of its cells' values."""
 
 import io
 import re

@@ -1,4 +1,4 @@
-"""Internal. Which rows of a file are yet to be learned, and the key to send each block under."""
+"""Which rows of a file are yet to be learned, and the key to send each block under."""
 
 import hashlib
 from collections import defaultdict
@@ -90,8 +90,8 @@ class Feed:
                 for rows in source.batches(options.block_rows):
                     search.add(row_hashes(source, rows, options.id_column))
             unread = Stream(source.batches(options.block_rows))
-            keys = self._recognise(unread)
-            yield from self._catch_up(keys, unread, held)
+            keys = self._keys_with_same_opening(unread)
+            yield from self._skip_learned(keys, unread, held)
             rest = Stream(chain(held, unread))
             self._check_start(keys, rest)
             if not source.rereadable:
@@ -102,7 +102,7 @@ class Feed:
             if source.rereadable:
                 yield from self._around_overlap(rest)
 
-    def _recognise(self, unread: Stream) -> list[BlockKey]:
+    def _keys_with_same_opening(self, unread: Stream) -> list[BlockKey]:
         """Return the keys of the files that open as this one does."""
         first = unread.peek(1)
         self._cursor, self._opening = Cursor(self._source), Cursor(self._source)
@@ -118,9 +118,11 @@ class Feed:
                 openings.append(self._opening.digest)
         return [key for key in keys if key.opening in openings]
 
-    def _catch_up(self, keys: list[BlockKey], unread: Stream, held: Spool) -> Blocks:
-        """Move the cursor to the furthest place whose hash is in a key, leaving the rows read past
-        it in `held`. An interrupted shuffle is finished on the way."""
+    def _skip_learned(self, keys: list[BlockKey], unread: Stream, held: Spool) -> Blocks:
+        """Move the cursor to the furthest place whose hash is in a key.
+
+        The rows read past it are left in `held`. Yields the rest of an interrupted shuffle.
+        """
         by_end = defaultdict(list)
         for key in keys:
             by_end[key.end].append(key)
@@ -140,6 +142,7 @@ class Feed:
                 held.clear()
 
     def _check_start(self, keys: list[BlockKey], rest: Stream) -> None:
+        """Apply `skip`, or refuse a file whose learned rows have been edited."""
         cursor = self._cursor
         if self._options.skip is not None:
             self._skip(rest.take(self._options.skip - cursor.rows))

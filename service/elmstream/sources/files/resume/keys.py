@@ -1,4 +1,4 @@
-"""Internal. The idempotency keys of `learn`. Models store them, so their layout is a format."""
+"""The idempotency keys of `learn`. Models store them, so their layout is a format."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Internal. The rows that a file shares with earlier ones, as exports of a rolling window do.
+"""The rows that a file shares with earlier ones, as exports of a rolling window do.
 
 A key has no room for its block's ids, so it holds a sketch of them: hashes of the first and the
 last row, a checksum, and a byte of some rows between. Where a file holds that first or last row,
@@ -126,7 +126,7 @@ class Overlap:
 
 
 class OverlapSearch(HashFile, Generic[Key]):
-    """Is given the hashes of all of a file's rows, and then finds learned blocks among them."""
+    """Finds learned blocks in a file: `add` the hashes of all its rows, and then `find`."""
 
     def __init__(self, index: SketchIndex[Key]) -> None:
         super().__init__()

@@ -9,9 +9,7 @@ from elmstream.state import Array
 from elmstream.tables.formats.arrow.reader import RECORDS, WEIGHTS_COLUMN, Y_COLUMN
 from elmstream.tables.formats.python_reader import from_python
 from elmstream.tables.table import NO_LIMITS
-from elmstream.tables.values.cells import Cells, as_text
-
-_EXACT_BELOW = 2**53
+from elmstream.tables.values.cells import EXACT_BELOW, Cells, as_text
 
 
 def to_arrow(X: Any, y: Any = None, weights: Any = None) -> Any:
@@ -21,7 +19,7 @@ def to_arrow(X: Any, y: Any = None, weights: Any = None) -> Any:
     names = list(table.names or [""] * table.width)
     arrays = []
     for position, numbers in enumerate(np.ascontiguousarray(table.numbers.T)):
-        exact = position not in table.non_numeric and not (np.abs(numbers) >= _EXACT_BELOW).any()
+        exact = position not in table.non_numeric and not (np.abs(numbers) >= EXACT_BELOW).any()
         arrays.append(_from_numbers(numbers) if exact else _from_cells(table.cells(position)))
     for name, values in ((Y_COLUMN, body.y), (WEIGHTS_COLUMN, body.weights)):
         if values is not None:

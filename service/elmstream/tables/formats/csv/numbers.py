@@ -72,7 +72,7 @@ def table_of_text(names: tuple[str, ...] | None, columns: list[Any], notation: N
 
 
 def _groups(columns: list[Any], positions: Sequence[int]) -> Iterator[tuple[list[int], Any]]:
-    """Lay short columns end to end, since a call costs as much as a thousand cells."""
+    """Concatenate short columns, since a call into pyarrow costs as much as a thousand cells."""
     size = max(1, _GROUP_CELLS // len(columns[0]))
     for start in range(0, len(positions), size):
         group = list(positions[start : start + size])
@@ -88,7 +88,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _plain_numbers(cells: Any, notation: Notation) -> Array | None:
-    """Convert text to numbers, or return None if any cell needs a closer look."""
+    """Convert text to numbers, or return None if any cell is not a plain number."""
     if notation.mark == "," or (notation.mark is None and notation.delimiter != ","):
         if flags(pc.match_substring(cells, ".")).any():
             return None  # it may group thousands
