@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from elmstream.settings import Settings
+from elmstream.store.keys import Keys
 from elmstream.store.store import Store
 
 
@@ -24,3 +25,18 @@ async def open_store(redis_server):
     yield open_one
     for store in stores:
         await store.redis.close()
+
+
+@pytest.fixture
+def prefix():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def keys(prefix):
+    return Keys(prefix, "m")
+
+
+@pytest.fixture
+def redis(redis_server):
+    return redis_server.client

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import random
 import time
-import uuid
 
 import pytest
 
@@ -12,7 +11,6 @@ from elmstream.errors import Busy, InvalidInput, Unavailable
 from elmstream.store import checkpoints, lease, pieces
 from elmstream.store.checkpoints import thin
 from elmstream.store.commit import RECENT_POINTS, thinned_point
-from elmstream.store.keys import Keys
 from elmstream.store.pieces import PIECE_BYTES
 from elmstream.store.records import Checkpoint, Damaged, Head, Receipt
 from tests.store.commits import advance, commit_after
@@ -24,23 +22,8 @@ LARGE = random.Random(0).randbytes(2 * PIECE_BYTES + 5)
 
 
 @pytest.fixture
-def prefix():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
 def stored(open_store, prefix):
     return open_store(prefix=prefix, idempotency_keys=3).model("m")
-
-
-@pytest.fixture
-def keys(prefix):
-    return Keys(prefix, "m")
-
-
-@pytest.fixture
-def redis(redis_server):
-    return redis_server.client
 
 
 def contents(redis, prefix):

@@ -1,7 +1,6 @@
 """Views in any number of parts, archive segments, and fits, in a real Redis."""
 
 import random
-import uuid
 
 import pytest
 
@@ -21,23 +20,8 @@ FIT = DueFit(b"request", 10, ("a", "b"))
 
 
 @pytest.fixture
-def prefix():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
 def stored(open_store, prefix):
     return open_store(prefix=prefix).model("m")
-
-
-@pytest.fixture
-def keys(prefix):
-    return Keys(prefix, "m")
-
-
-@pytest.fixture
-def redis(redis_server):
-    return redis_server.client
 
 
 @pytest.mark.parametrize("stored_format", [1, 2])
