@@ -71,3 +71,9 @@ def test_a_missing_ca_file_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
     with pytest.raises(InvalidInput, match="SSL_CERT_FILE"):
         Client("https://127.0.0.1:1")
+
+
+def test_plain_http_loads_no_certificates(monkeypatch, service):
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_: pytest.fail("loaded"))
+    with Client(service.url) as client:
+        assert client.health(ready=False) == {"status": "live"}

@@ -40,7 +40,7 @@ class Transport:
             base_url=address,
             headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
-            verify=_tls_context() if address.scheme == "https" else True,
+            verify=_tls_context(address.scheme),
             # A proxy from the environment can't reach this machine's loopback.
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),
         )
@@ -144,8 +144,10 @@ def _parse(url: str) -> httpx.URL:
     raise InvalidInput("invalid_url", "The URL must look like http://127.0.0.1:8000.")
 
 
-def _tls_context() -> ssl.SSLContext:
+def _tls_context(scheme: str) -> ssl.SSLContext:
     """Trust SSL_CERT_FILE or SSL_CERT_DIR if one is set, and else the public CAs."""
+    if scheme == "http":  # it is never used, so it trusts no CA: loading them takes 25 ms
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         context = httpx.create_ssl_context()
     except OSError as cause:
