@@ -33,6 +33,8 @@ def main():
     )
     parser.add_argument("what", choices=["speed", "latency", "kills"])
     parser.add_argument("--rows", type=int, default=100_000, help="speed: the most rows")
+    parser.add_argument("--columns", type=int, nargs="+", default=[8, 54], help="speed")
+    parser.add_argument("--algorithms", nargs="+", default=["auto", "os-elm"], help="speed")
     parser.add_argument("--repeats", type=int, help="speed: 3, latency: 30, kills: 50")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
@@ -48,7 +50,7 @@ def main():
                 return {"Kafka": Topic(kafka), "Redis Streams": RedisStream(streams)}
 
             if args.what == "speed":
-                speed(folder, service, sources, args.rows, args.repeats or 3)
+                speed(folder, service, sources, args)
             else:
                 latency(folder, service, sources(), args.repeats or 30, args.seed)
 
@@ -60,21 +62,21 @@ def make_records(rows, columns):
     return [{**dict(zip(names, row, strict=True)), "y": label} for row, label in pairs]
 
 
-def speed(folder, service, sources, most_rows, repeats):
+def speed(folder, service, sources, args):
     """A follower's time is that of its whole process. Its start-up is also shown apart."""
     print("| Model | Rows × columns | Posting | Kafka | Redis Streams |\n" + "| --- " * 5 + "|")
-    for columns in (8, 54):
+    for columns in args.columns:
         size = len(json.dumps(make_records(2, columns)[0])) + 20
-        records = make_records(min(most_rows, MOCK_BYTES // size), columns)
+        records = make_records(min(args.rows, MOCK_BYTES // size), columns)
         lines = [json.dumps(record).encode() for record in records]
         bodies = [b"\n".join(lines[i : i + BLOCK_ROWS]) for i in range(0, len(lines), BLOCK_ROWS)]
         filled = sources()
         for source in filled.values():
             for start in range(0, len(records), 10_000):
                 source.add(records[start : start + 10_000])
-        for algorithm in ("auto", "os-elm"):
+        for algorithm in args.algorithms:
             seconds = {name: [] for name in ("Posting", *filled)}
-            for _ in range(repeats):
+            for _ in range(args.repeats or 3):
                 for name, times in seconds.items():
                     with Client(service.url, "speed") as client:
                         client.configure(algorithm=algorithm)

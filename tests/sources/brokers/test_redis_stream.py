@@ -1,11 +1,13 @@
 import csv
 import io
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from elmstream import Client
+from elmstream.sources.brokers.redis_stream import StreamReader
 from tests.sources.brokers.support import RedisStream, records
 from tests.support.processes import RedisServer, free_port
 
@@ -116,3 +118,13 @@ def test_tls_with_a_password_from_the_environment(follow, started, tmp_path, mon
     monkeypatch.setenv("ELMSTREAM_OPTION_PASSWORD", "hunter2")
     assert "login" in follow(stream, "--option", "password=wrong", status=1).err
     assert "Learned 3 rows" in follow(stream).out
+
+
+def test_entries_fetched_ahead_follow_on_and_are_dropped_by_a_seek(stream):
+    ids = stream.add(records(0, 9))
+    with closing(StreamReader(stream.url, {}, "s", "group", until_end=False)) as reader:
+        reader.seek({})
+        first, second, shorter = (reader.read(rows, 0) for rows in (2, 2, 1))
+        assert [entry.id for entry in (*first, *second, *shorter)] == ids[:5]
+        reader.seek({"s": first[0].position()})
+        assert [(entry.id, entry.number) for entry in reader.read(1, 0)] == [(ids[1], 2)]

@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -19,32 +19,35 @@ CONTENT_TYPE = (
 # The last entry learned: its id, its number among all those ever added, and its checksum.
 _POSITION = re.compile(r"(\d{1,19}-\d{1,19})(?:/(\d{0,19})/([0-9a-f]{8}))?", re.ASCII)
 _NEEDS_QUOTES = re.compile(rb'[,"\r\n]')
+_BLANK = re.compile(r"[\s,]*")
 
 # The field names, their values, and the values as a line of CSV.
 Row = tuple[list[bytes], list[bytes], bytes]
 
 
 class Entry(msgspec.Struct, gc=False):
-    """`fields` holds names and values in turn, as Redis sends them."""
+    """`fields` holds names and values in turn, as Redis sends them.
+
+    `parsed` is their row, or why they are not a mapping of text to text.
+    """
 
     source: str
     stream: str
     id: str
-    number: int | None
     fields: list[bytes]
+    parsed: Row | str
+    number: int | None = None
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.fields[1::2]))
+        return sum(map(len, self.fields)) if isinstance(self.parsed, str) else len(self.parsed[2])
 
     def row(self) -> Row:
-        names, values = self.fields[::2], self.fields[1::2]
-        if problem := self._problem():
-            raise Unreadable("bad_entry", problem)
-        line = _line(values)
-        if not line.decode().replace(",", "").strip():  # CSV would drop it as a blank line
+        if isinstance(self.parsed, str):
+            raise Unreadable("bad_entry", self.parsed)
+        if _BLANK.fullmatch(self.parsed[2].decode()):  # CSV would drop it
             raise Unreadable("bad_entry", "Every field is empty. Give the entry a target.")
-        return names, values, line
+        return self.parsed
 
     def checksum(self) -> str:
         return checksum(self.fields)
@@ -56,20 +59,36 @@ class Entry(msgspec.Struct, gc=False):
         return {"stream": self.stream, "id": self.id}
 
     def content(self) -> dict[str, Any]:
-        if self._problem():
+        if isinstance(self.parsed, str):
             return {"record_base64": [base64.b64encode(text).decode() for text in self.fields]}
         texts = [text.decode() for text in self.fields]
         return {"record": dict(zip(texts[::2], texts[1::2], strict=True))}
 
-    def _problem(self) -> str | None:
-        """Why the fields are not a mapping of text to text."""
-        if 2 * len(set(self.fields[::2])) < len(self.fields):
-            return "Two fields have the same name. Give each column once."
-        try:
-            b" ".join(self.fields).decode()
-        except UnicodeDecodeError:
-            return "A field is not UTF-8 text. Write numbers and text as UTF-8."
-        return None
+
+def read_entries(source: str, stream: str, reply: Iterable[Any]) -> list[Entry]:
+    """The entries in a reply to XRANGE. Most have the names of the last, which are checked once."""
+    entries, names, names_problem = [], list[bytes](), None
+    for entry_id, fields in reply:
+        if (own := fields[::2]) != names:
+            names, names_problem = own, _problem_of_names(own)
+        line = _line(values := fields[1::2])
+        parsed = names_problem or _problem_of_text(line) or (names, values, line)
+        entries.append(Entry(source, stream, entry_id.decode(), fields, parsed))
+    return entries
+
+
+def _problem_of_names(names: list[bytes]) -> str | None:
+    if len(set(names)) < len(names):
+        return "Two fields have the same name. Give each column once."
+    return _problem_of_text(b" ".join(names))
+
+
+def _problem_of_text(text: bytes) -> str | None:
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return "A field is not UTF-8 text. Write numbers and text as UTF-8."
+    return None
 
 
 def checksum(fields: list[bytes]) -> str:
@@ -104,10 +123,10 @@ def to_csv(rows: Sequence[Row]) -> bytes:
 
 def _line(values: list[bytes]) -> bytes:
     """Much quicker than the csv module, which would have each value decoded first."""
-    joined = b"".join(values)
-    if len(joined.translate(None, b',"\r\n')) < len(joined):
-        values = [_quoted(value) if _NEEDS_QUOTES.search(value) else value for value in values]
-    return b",".join(values)
+    line = b",".join(values)
+    if len(line) - len(line.translate(None, b',"\r\n')) < len(values):  # only the joining commas
+        return line
+    return b",".join([_quoted(value) if _NEEDS_QUOTES.search(value) else value for value in values])
 
 
 def _quoted(value: bytes) -> bytes:

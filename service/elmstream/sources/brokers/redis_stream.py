@@ -8,8 +8,8 @@ import re
 import ssl
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import count, repeat
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -25,6 +25,9 @@ from elmstream.sources.brokers.redis_entries import Entry, Row
 POLL_SECONDS = 0.05
 RETRY_SECONDS = 0.5
 _OUTAGES = (redis.ConnectionError, redis.TimeoutError)
+
+# Some entries, and the stream's counts at the same instant. None if there is no such stream.
+Fetched = tuple[list[Entry], dict[str, Any] | None]
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,9 @@ class StreamReader:
         self._committed: tuple[str, int | None] | None = None
         # The last entry read. Its number also counts the entries known to have been removed unread.
         self._id, self._number, self._checksum = redis_entries.parse_position(self._source, None)
+        # During a backlog, the next entries are fetched while the service learns the last.
+        self._fetcher = ThreadPoolExecutor(1)
+        self._ahead: tuple[int, Future[Fetched]] | None = None
         self.sources = [self._source]
         self.needs_seek = True
 
@@ -50,7 +56,7 @@ class StreamReader:
         started = time.monotonic()
         while True:
             try:
-                _, info = self._fetch(0)
+                _, info = self._fetch(self._id, 0)
                 break
             except _OUTAGES as error:
                 late = time.monotonic() - started > reader.FIRST_CONTACT_SECONDS
@@ -73,17 +79,22 @@ class StreamReader:
         position = redis_entries.parse_position(self._source, positions.get(self._source))
         self._id, self._number, self._checksum = position
         self._caught_up = self.needs_seek = False
+        self._ahead = None
 
     def read(self, rows: int, seconds: float) -> Sequence[Entry]:
         if self._caught_up:
             time.sleep(min(seconds, POLL_SECONDS))
+        ahead, self._ahead = self._ahead, None
         try:
-            entries, info = self._fetch(rows)
+            if ahead and ahead[0] == rows:
+                entries, info = ahead[1].result()
+            else:
+                entries, info = self._fetch(self._id, rows)
         except _OUTAGES as error:
             self._wait_after(error)
             return []
         self._caught_up = len(entries) <= rows
-        last = entries.pop(0)[1] if entries and entries[0][0] == self._id.encode() else None
+        last = entries.pop(0).fields if entries and entries[0].id == self._id else None
         if info:
             self._verify(last, info)
             self._count_removed(len(entries), info)
@@ -92,17 +103,18 @@ class StreamReader:
             self._number = None
         else:
             self._number = 0
-        if self._until_end and entries and _order(entries[-1][0].decode()) > self._end:
-            entries = [entry for entry in entries if _order(entry[0].decode()) <= self._end]
+        if self._until_end and entries and _order(entries[-1].id) > self._end:
+            entries = [entry for entry in entries if _order(entry.id) <= self._end]
             self._caught_up = True
-        numbers = repeat(None) if self._number is None else count(self._number + 1)
-        read = [
-            Entry(self._source, self._key, entry_id.decode(), number, fields)
-            for (entry_id, fields), number in zip(entries[:rows], numbers, strict=False)
-        ]
+        read = entries[:rows]
+        if self._number is not None:
+            for number, entry in enumerate(read, self._number + 1):
+                entry.number = number
         if read:
             newest = read[-1]
             self._id, self._number, self._checksum = newest.id, newest.number, newest.checksum()
+        if not self._caught_up:
+            self._ahead = rows, self._fetcher.submit(self._fetch, self._id, rows)
         return read
 
     def reached_end(self) -> bool:
@@ -127,22 +139,24 @@ class StreamReader:
             self._committed = self._id, self._number
 
     def close(self) -> None:
-        self._redis.close()
+        self._redis.close()  # which ends a fetch that is waiting
+        self._fetcher.shutdown(wait=False, cancel_futures=True)
 
-    def _fetch(self, rows: int) -> tuple[list[Any], dict[str, Any] | None]:
-        """Read the last entry read and `rows` more, and the stream's counts at the same instant."""
+    def _fetch(self, last_id: str, rows: int) -> Fetched:
+        """Read the last entry read, and `rows` more."""
         pipeline = self._redis.pipeline()
-        pipeline.xrange(self._key, self._id, count=rows + 1).xinfo_stream(self._key)
+        pipeline.xrange(self._key, last_id, count=rows + 1).xinfo_stream(self._key)
         try:
-            entries, info = pipeline.execute(raise_on_error=False)
-            if isinstance(entries, Exception):
-                raise entries
+            reply, info = pipeline.execute(raise_on_error=False)
+            if isinstance(reply, Exception):
+                raise reply
         except (redis.ResponseError, redis.AuthenticationError, redis.InvalidResponse) as error:
             raise ElmstreamError(
                 "broker_error",
                 f"Can't read the stream {self._key!r} from Redis at {self._server} ({error}). "
                 "Check the key and the login. In a Cluster, name the node that holds the key.",
             ) from None
+        entries = redis_entries.read_entries(self._source, self._key, reply)
         if isinstance(info, Exception):  # there is no such key
             return entries, None
         if "entries-added" not in info:
