@@ -14,6 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from elmstream import Client, cli
+from elmstream.errors import TooLarge
 from elmstream.learning.backfill.reduction import Reduction
 from elmstream.model.snapshot import read_snapshot
 from elmstream.sources.backfill.cluster import local_cluster
@@ -77,6 +78,21 @@ def before_merge(monkeypatch):
 
     monkeypatch.setattr(Client, "backfill_bytes", watched)
     return actions.append
+
+
+@pytest.fixture
+def before_second_block(monkeypatch):
+    send, calls = Client.learn_bytes, count()
+
+    def watch(action):
+        def watched(*args, **query):
+            if next(calls) == 1:
+                action()
+            return send(*args, **query)
+
+        monkeypatch.setattr(Client, "learn_bytes", watched)
+
+    return watch
 
 
 def table_of(rows, seed, **columns):
@@ -222,20 +238,30 @@ def test_a_run_that_is_overtaken_by_another_merges_nothing(
 
 @pytest.mark.parametrize("same_files", [True, False])
 def test_a_run_that_starts_and_ends_between_anothers_blocks_counts_no_row_twice(
-    model, on_dask, lake, tmp_path, monkeypatch, same_files
+    model, on_dask, lake, tmp_path, before_second_block, same_files
 ):
     other = lake / "part-0.parquet" if same_files else save(tmp_path / "other", table_of(750, 9))
-    send, calls = Client.learn_bytes, count()
-
-    def after_another_run(*args, **query):
-        if next(calls) == 1:
-            on_dask(other, "--block-rows", 150)
-        return send(*args, **query)
-
-    monkeypatch.setattr(Client, "learn_bytes", after_another_run)
+    before_second_block(lambda: on_dask(other, "--block-rows", 150))
     model.create(**OS_ELM)
     assert ("Starting again" in on_dask(lake).err) == same_files
     assert model.summary()["rows_seen"] == (2_250 if same_files else 3_000)
+
+
+def test_a_model_deleted_between_blocks_stays_deleted(model, on_dask, lake, before_second_block):
+    before_second_block(lambda: model.request("DELETE"))
+    model.create(**OS_ELM)
+    assert "deleted, restored or rolled back" in on_dask(lake, status=1).err
+    assert model.get().status_code == 404
+
+
+def test_blocks_that_are_too_much_work_are_halved(model, on_dask, lake, before_second_block):
+    def refuse():
+        raise TooLarge("too_much_work", "Send fewer rows.")
+
+    before_second_block(refuse)
+    model.create(**OS_ELM)
+    assert "Learned 2,250 rows" in on_dask(lake).out
+    assert model.summary()["version"] == 1 + 2 + 1 + 4  # 100 rows, and then blocks of 50
 
 
 @pytest.mark.parametrize("event", ["rollback", "delete", "recreate"])
@@ -378,6 +404,10 @@ def test_auto_refits_from_the_sample_if_its_layer_changed(model, on_dask, lake, 
     elm = read_snapshot(model.get("/snapshot").content).learner.elm
     assert elm.rows == 3_350
     assert elm.network.readout.B[-1].sum() == pytest.approx(elm.memory.offered, rel=0.01)
+
+
+def test_a_local_clusters_workers_leave_ctrl_c_to_the_command(cluster):
+    assert set(cluster.run(signal.getsignal, signal.SIGINT).values()) == {signal.SIG_IGN}
 
 
 def test_a_local_cluster_listens_on_loopback_and_has_no_dashboard(cluster):

@@ -67,6 +67,8 @@ def local_cluster(workers: int | None) -> Iterator[Any]:
         threads_per_worker=1,
         scheduler_kwargs=options,
         silence_logs=logging.CRITICAL,
+        # Ctrl-C reaches the workers too, and each would print a traceback. The command stops them.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
     with cluster, _dask.Client(cluster, set_as_default=False) as client:
         # Dask opens a dashboard's port even when there is no dashboard.
