@@ -1,4 +1,4 @@
-"""The BLAS threads and the allocator's settings of a worker process.
+"""The BLAS threads, the imports and the allocator's settings of a worker process.
 
 Measured: without `mallopt`, a block of 1,000 × 784 takes 78 ms of CPU time instead of 55.
 """
@@ -8,12 +8,15 @@ import platform
 
 from threadpoolctl import threadpool_limits
 
+from elmstream.learning.trees.library import skip_optional_imports
+
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_process(blas_threads: int) -> None:
     threadpool_limits(blas_threads)
+    skip_optional_imports()
     if platform.libc_ver()[0] == "glibc":
         # Keep freed arrays for the next block, which saves its page faults. One arena bounds
         # what is kept. glibc reads its MALLOC_* variables only as a process starts.

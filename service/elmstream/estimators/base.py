@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from elmstream.config import ModelConfig, Task
 from elmstream.errors import InvalidInput, Notice
 from elmstream.estimators.batch import batches_of
+from elmstream.learning.elm.single import ErrorBudget
 from elmstream.model import configuring
 from elmstream.model.model import Model, ModelOverflow
 from elmstream.model.snapshot import read_snapshot, write_snapshot
@@ -157,7 +158,8 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         model = self._model if self.__sklearn_is_fitted__() else self._new_model(X, y)
-        model.learner.elm.may_round = True  # no replica or backfill has to reach the same β
+        elm = model.learner.elm  # no replica or backfill has to reach the same β
+        elm.new_rounding = elm.new_rounding or ErrorBudget
         y = self._targets(y)
         if weights is not None:
             weights = column_or_1d(weights, dtype=np.float64)

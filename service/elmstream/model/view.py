@@ -16,7 +16,7 @@ from elmstream.model import decisions
 from elmstream.model.categories import known_codes
 from elmstream.state import Array, State, pack, unpack
 from elmstream.tables.formats.body import Body
-from elmstream.tables.schema.schema import Roles, Schema
+from elmstream.tables.schema.schema import Inputs, Roles, Schema
 
 NO_ROLES = Roles()
 _FEW_ROWS = 100
@@ -129,31 +129,44 @@ class View:
         check_work: Callable[[float], None] | None = None,
     ) -> Prediction:
         """`check_work` is told how many plain rows these cost as much as, and may refuse them."""
+        inputs = self.read(body, roles, interval)
+        if check_work and len(inputs.X) > _FEW_ROWS:
+            check_work(self.trained.work(inputs.X, inputs.texts))
+        return self.answer(inputs, self.trained.predict(inputs.X, inputs.texts), interval, explain)
+
+    @cached_property
+    def trained(self) -> EnsemblePredictor:
+        """The predictor, or an error for the user if there is none yet."""
         if self.predictor is None:
             raise Conflict(
                 "no_rows",
                 "This model has learned no rows yet. Post a block of labelled rows first"
                 + (", with a weight above 0." if self.status.rows_seen else "."),
             )
-        if interval is not None and self.classes is not None:
+        return self.predictor
+
+    def read(self, body: Body, roles: Roles, interval: float | None) -> Inputs:
+        """Check a request for predictions, and return its rows."""
+        if self.trained.classifies and interval is not None:
             raise InvalidInput(
                 "interval_needs_regression",
                 "This model classifies. Leave `interval` out, and read `probabilities`.",
             )
-        X, texts, warnings = self.schema.inputs(body, roles, self.config, self._known_codes)
-        if check_work and len(X) > _FEW_ROWS:
-            check_work(self.predictor.work(X, texts))
-        values, reasons = self.predictor.predict(X, texts), None
+        return self.schema.inputs(body, roles, self.config, self._known_codes)
+
+    def answer(
+        self, inputs: Inputs, values: Array, interval: float | None, explain: int | None = None
+    ) -> Prediction:
+        """`values` are the predictor's for these rows."""
+        (X, texts, warnings), reasons = inputs, None
         if explain is not None:
             reasons = decisions.explanations(
-                self.predictor, self.schema, (X, texts), values, self.positive, explain
+                self.trained, self.schema, (X, texts), values, self.positive, explain
             )
         if self.classes is not None:
             values = values.take(self.schema.class_order, 1)
             return Prediction(values, self.classes, None, warnings, self._threshold, reasons)
-        intervals = (
-            None if interval is None else self.predictor.intervals(values, interval, X, texts)
-        )
+        intervals = None if interval is None else self.trained.intervals(values, interval, X, texts)
         return Prediction(values, None, intervals, warnings, None, reasons)
 
     def summary(self) -> dict[str, Any]:

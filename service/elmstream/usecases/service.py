@@ -2,46 +2,35 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import msgspec
 
 from elmstream.errors import Notice
 from elmstream.model import configuring
-from elmstream.model.cost import check_predicting_time, predicting_seconds
-from elmstream.model.model import check_cells
 from elmstream.settings import Settings
 from elmstream.store.health import check_redis
 from elmstream.store.records import Head
 from elmstream.store.store import Store
-from elmstream.tables.formats.body import Body, id_texts
-from elmstream.tables.schema.schema import Roles
 from elmstream.usecases.backfill import merge_backfill
 from elmstream.usecases.background import Background
-from elmstream.usecases.commits.applying import describe
 from elmstream.usecases.commits.jobs import Change, IdempotencyKey, LearnJob, Reply
 from elmstream.usecases.commits.positions import Move
-from elmstream.usecases.commits.reader import Latest, Reader
-from elmstream.usecases.commits.threads import LONG_JOBS, LONG_SECONDS
+from elmstream.usecases.commits.reader import Reader
 from elmstream.usecases.commits.transaction import Transaction
 from elmstream.usecases.commits.writer import Observer, Writer
 from elmstream.usecases.fits.adoption import check_trees, fit_error, request_fit
 from elmstream.usecases.labels.defaults import check_default_label
 from elmstream.usecases.labels.one_sided import LabelStatistics
-from elmstream.usecases.labels.rows import encode_rows
 from elmstream.usecases.names import DEFAULT, no_such_model, require
+from elmstream.usecases.predictions import Predictions
 from elmstream.usecases.versions import Versions
 
-# So few rows take less time to predict than to hand to a thread.
-INLINE_ROWS = 16
-INLINE_SECONDS = 0.002
 EVENTS = ("refit", "drift", "rollback", "restore")
 
 
 class Models:
-    """Checkpoints, rollbacks and snapshots are under `versions`."""
+    """Predicting is under `predictions`. Checkpoints, rollbacks and snapshots: `versions`."""
 
     def __init__(self, settings: Settings, observe: Observer) -> None:
         self._settings = settings
@@ -50,8 +39,7 @@ class Models:
         self._reader = Reader(self._store, view_bytes)
         self._writer = Writer(self._store, settings, 3 * view_bytes, observe)
         self._background = Background(self._store, self._writer)
-        # So that threads stay free for the short ones.
-        self._long_predictions = asyncio.Semaphore(LONG_JOBS)
+        self.predictions = Predictions(self._store, self._reader, settings)
         self.versions = Versions(self._store, self._writer, settings)
 
     def start(self) -> None:
@@ -74,69 +62,13 @@ class Models:
     ) -> Reply:
         return await merge_backfill(self._writer, self._settings, name, data, moves, key)
 
-    async def predict(
-        self,
-        name: str,
-        body: Body,
-        roles: Roles,
-        ids: list[Any] | None,
-        interval: float | None,
-        explain: int | None = None,
-    ) -> Reply:
-        """With `ids`, keep the rows for their labels."""
-        latest = await self._latest(name)
-        view = latest.view
-        check_cells(body.rows, view.schema, self._settings)
-        check_work = partial(check_predicting_time, view, body.rows, self._settings)
-        check_work()
-        work_seconds = predicting_seconds(view, body.rows)
-
-        def work() -> tuple[Reply, list[tuple[str, bytes]]]:
-            reply: Reply = {"model": name, "version": latest.head.version}
-            if ids is not None and view.predictor is None:
-                prediction = None
-                reply |= {"predictions": [None] * body.rows, "warnings": []}
-                reply |= {} if explain is None else {"explanations": [None] * body.rows}
-            else:
-                prediction = view.predict(body, roles, interval, explain, check_work)
-                reply |= prediction.describe()
-                reply["warnings"] = describe(prediction.warnings)
-            if ids is None:
-                return reply, []
-            rows = encode_rows(view.schema.rows_to_keep(body, roles, view.config), prediction)
-            return reply | {"ids": ids}, list(zip(id_texts(ids), rows, strict=True))
-
-        is_quick = work_seconds < INLINE_SECONDS and explain is None
-        if is_quick and body.rows <= (1 if view.schema.text_fields else INLINE_ROWS):
-            reply, rows = work()
-            # Let the others that waited predict too, while the weights are in the CPU's cache.
-            await asyncio.sleep(0)
-        else:
-            is_long = work_seconds >= LONG_SECONDS or (explain and body.rows > INLINE_ROWS)
-            async with self._long_predictions if is_long else nullcontext():
-                reply, rows = await asyncio.to_thread(work)
-        if not rows:
-            return reply
-        most, seconds = view.config.max_pending_rows, view.config.label_ttl_seconds
-        not_kept = await self._store.model(name).pending.keep(
-            rows, seconds, most, latest.head.epoch
-        )
-        if not_kept is None:  # the model was deleted or replaced in the meantime
-            return await self.predict(name, body, roles, ids, interval, explain)
-        if not_kept:
-            detail = (
-                f"{not_kept:,} of these rows were not kept for labelling, as {most:,} are "
-                "pending. Send labels, or PATCH `max_pending_rows` or `label_ttl_seconds`."
-            )
-            reply["warnings"] += describe([Notice("pending_full", detail)])
-        return reply
-
     async def summary(self, name: str, arrays: Sequence[str] = ()) -> Reply:
         if arrays:  # only a writer's copy has P
             return await self._change(
                 name, lambda transaction: {"arrays": transaction.model.arrays(arrays)}
             )
-        latest = await self._latest(name)
+        latest = await self._reader.latest(name)
+        require(name, latest.head)
         summary = await asyncio.to_thread(latest.view.summary)
         return await self._complete(name, latest.head, {"version": latest.head.version, **summary})
 
@@ -255,11 +187,6 @@ class Models:
         if summary["fitting"] and (error := await fit_error(self._store, name)):
             summary["experts"]["trees"]["error"] = error
         return {"model": name, **summary, "positions": head.positions, "labels": labels}
-
-    async def _latest(self, name: str) -> Latest:
-        latest = await self._reader.latest(name)
-        require(name, latest.head)
-        return latest
 
     async def _head(self, name: str) -> Head:
         head = await self._store.model(name).head()

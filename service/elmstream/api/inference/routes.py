@@ -70,7 +70,7 @@ async def infer(call: Call, _: Any) -> Response:
     data, length = await call.body(), call.request.headers.get(LENGTH_HEADER)
     request, body = await off_loop_if_large(data, lambda: read_request(data, length, call.settings))
     try:
-        predicted = await call.models.predict(call.name, body, Roles(), None, None)
+        predicted = await call.models.predictions.predict(call.name, body, Roles(), None, None)
     except InvalidInput as error:
         first, *others = request.inputs
         if others or len(first.shape) > 1 or error.code not in _WRONG_COLUMNS:

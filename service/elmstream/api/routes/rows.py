@@ -58,7 +58,9 @@ async def predict(call: Call, query: shapes.PredictQuery) -> Reply:
         return body, row_ids(body, roles)
 
     body, ids = await _read(call, data, with_ids)
-    return await call.models.predict(call.name, body, roles, ids, query.interval, query.explain)
+    return await call.models.predictions.predict(
+        call.name, body, roles, ids, query.interval, query.explain
+    )
 
 
 @Route(

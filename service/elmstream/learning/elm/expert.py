@@ -1,6 +1,7 @@
 """The ELM as an expert: it scores a block, then updates its network or fits a new one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
@@ -13,6 +14,7 @@ from elmstream.learning.elm.forgetting import Forgetting
 from elmstream.learning.elm.memory import Memory
 from elmstream.learning.elm.network import ForwardPass, Network
 from elmstream.learning.elm.predictor import ELMPredictor
+from elmstream.learning.elm.single import Loading, Rounding
 from elmstream.learning.expert import Step
 from elmstream.learning.features.targets import refuse_absurd
 from elmstream.learning.quality.drift import PageHinkley
@@ -27,6 +29,8 @@ class ELM(ABC):
     rows     how many it has learned.
     largest  for regression, the largest size of each output so far.
     memory   the rows kept for the next refit.
+
+    Without `new_rounding`, which makes the readout's, every sum is in float64.
     """
 
     def __init__(self, config: ModelConfig) -> None:
@@ -37,7 +41,7 @@ class ELM(ABC):
         self.memory: Memory | None = None
         self.runs = ClassRuns()
         self.drift = PageHinkley()
-        self.may_round = False  # see `RecursiveLeastSquares`
+        self.new_rounding: Callable[[], Rounding] | None = Loading if config.is_ensemble else None
 
     def check(self, block: Block) -> None:
         """Raise if the block can't be learned. Nothing changes."""
@@ -48,7 +52,8 @@ class ELM(ABC):
         rows, network = Rows.of(block, self.rows), self.network
         forward, predicted = None, None
         if network:
-            network.readout.may_round = self.may_round
+            if self.new_rounding and not network.readout.rounding:
+                network.readout.rounding = self.new_rounding()
             network.widen(block.outputs)
             forward = network.forward(rows) if len(rows) else None
             whole = forward if len(rows) == len(block.y) else None
@@ -81,6 +86,9 @@ class ELM(ABC):
     def reconfigure(self, config: ModelConfig) -> None:
         """Of the keys that may change, only `half_life` matters here. It holds from now on."""
         self.config, network = config, self.network
+        self.new_rounding = Loading if config.is_ensemble else None
+        if network:
+            network.readout.rounding = None
         if network and (config.half_life == "auto") != bool(network.forgetting):
             k, s = network.readout.beta.shape
             network.forgetting = None if network.forgetting else Forgetting.empty(k, s)

@@ -7,15 +7,12 @@ import numpy as np
 
 from elmstream.learning.arrays import decay, padded
 from elmstream.learning.elm import lapack
+from elmstream.learning.elm.single import Centred, Rounding
 from elmstream.state import Array, State
 
 _MOST_BUFFERED_ROWS = 128
 # Buffered rows don't decay, so they may stay for only this share of a half-life.
 _STEPS_IN_HALF_LIFE = 32
-_FEWEST_FOR_SINGLE = 256
-# The norm of the error in a float32 HᵀH, over its trace and times the root of its width.
-_SINGLE_ROUNDING = 2e-7
-_ROUNDING_SHARE = 0.02
 
 # Is given the rows that join A and B: their HᵀH (upper triangle), their HᵀY and their number.
 Listener = Callable[[Array, Array, int], None]
@@ -29,7 +26,7 @@ class RecursiveLeastSquares:
     H, Y  the p buffered rows, which β has learned and A and B have not.
     U     p×k, their low-rank correction: P = (RᵀR)⁻¹ − UᵀU.
 
-    With `may_round`, HᵀH may be summed in float32, so β depends a little on the blocks' sizes.
+    With a `rounding`, HᵀH may be summed in float32, so β depends a little on the blocks' sizes.
     """
 
     def __init__(self, ridge: float, A: Array, B: Array) -> None:
@@ -38,9 +35,7 @@ class RecursiveLeastSquares:
         self.H, self.Y, self.U = np.zeros((0, k)), np.zeros((0, s)), np.zeros((0, k))
         self._R = np.zeros_like(A)
         self._beta: Array | None = None  # None while R and β are out of date
-        self.may_round = False
-        self._rounding, self._least_eigenvalue = 0.0, ridge
-        self._eigenvector = np.cos(np.arange(k) ** 2)[None] * (2 / k) ** 0.5
+        self.rounding: Rounding | None = None
 
     @classmethod
     def empty(cls, k: int, s: int, ridge: float) -> Self:
@@ -136,49 +131,33 @@ class RecursiveLeastSquares:
             # The data decays and the ridge does not, so P can never wind up past I/λ.
             roots = np.sqrt(decay(np.arange(len(H))[::-1, None], half_life))
             H, Y, keep = H * roots, Y * roots, float(decay(len(H), half_life))
-        if listener is None and keep == 1 and self._add_in_single(H, Y):
-            return
-        H = H.astype(np.float64, copy=False)
-        moment = (Y.T @ H).T
+        # A listener gets these rows' own sum. R is out of date, so it serves as scratch space.
+        moment = self._add_gram(self._R if listener else self.A, 0.0 if listener else keep, H, Y)
         self.B = keep * self.B + moment
-        if listener is None:
-            lapack.add_gram(self.A, H, keep)
-        else:
-            lapack.add_gram(self._R, H, 0.0)  # R is out of date, so it serves as scratch space
+        if listener:
             if keep < 1:
                 self.A *= keep
             self.A += self._R
             listener(self._R, moment, len(H))
 
-    def _add_in_single(self, H: Array, Y: Array) -> bool:
-        """Add rows at twice the speed, in float32. False if its rounding could matter.
-
-        Centring removes what the rows share, which is most of their size. The rest may be rounded
-        while all such errors together stay far below the least eigenvalue of A + λI.
-        """
-        n, k = H.shape
-        if not self.may_round or H.dtype != np.float32 or min(n, k) < _FEWEST_FOR_SINGLE:
-            return False
-        mean = np.full(n, 1 / n, np.float32) @ H
-        centred = H - mean
-        rounding = _SINGLE_ROUNDING * float(np.vdot(centred, centred)) / k**0.5
-        if not self._rounding + rounding < _ROUNDING_SHARE * self._least_eigenvalue:
-            return False
-        self._rounding += rounding
-        sums = np.vstack([Y.T, np.ones(n)], dtype=np.float32) @ centred
-        self.B = self.B + sums[:-1].T + np.outer(mean, Y.sum(axis=0))
-        # HᵀH = CᵀC + n·mᵀm + mᵀc + cᵀm, where C = H − m, and c, the sum of its rows, is nearly 0.
-        self.A += lapack.single_gram(centred)
-        lapack.add_gram(self.A, (n * mean.astype(np.float64) + sums[-1])[None] / n**0.5)
-        return True
+    def _add_gram(self, A: Array, keep: float, H: Array, Y: Array) -> Array:
+        """Set A to keep·A + HᵀH, and return HᵀY."""
+        centred = Centred.of(H) if self.rounding else None
+        load = self.rounding.allow(centred.rounding()) if self.rounding and centred else None
+        if centred is None or load is None:
+            H = H.astype(np.float64, copy=False)
+            lapack.add_gram(A, H, keep)
+            return np.asarray((Y.T @ H).T)
+        if keep < 1:  # only a listener's scratch space: rows that decay come in float64
+            A.fill(0)
+        A.flat[:: len(A) + 1] += load
+        return centred.add_gram(A, Y)
 
     def _solve(self) -> Array:
         factor(self.A, self.ridge, self._R)
         self._beta = np.ascontiguousarray(lapack.solve(self._R, self.B.T).T)
-        if self.may_round:  # a step of inverse iteration, as the matrix changes slowly
-            self._eigenvector = lapack.solve(self._R, self._eigenvector)
-            self._least_eigenvalue = 1 / float(np.linalg.norm(self._eigenvector))
-            self._eigenvector *= self._least_eigenvalue
+        if self.rounding:
+            self.rounding.note_factor(self._R)
         return self._beta
 
 

@@ -19,6 +19,8 @@ _MOST_INPUTS = 2**17
 # Bits of LightGBM's `decision_type`. The two above them say what counts as missing.
 _CATEGORICAL = 1
 _DECISIONS = 12
+# LightGBM takes each row through all the trees. Many rows get a cacheful of trees at a time.
+_MANY_ROWS, _CACHED_LEAVES = 24, 12_000
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -73,7 +75,12 @@ class Forest:
 
     def scores(self, T: Array) -> Array:
         """Return n×outputs sums of the trees, for n×inputs float32."""
-        scores = self.booster.predict(T, raw_score=True, num_threads=1)
+        rounds = len(self.leaves) // self.outputs
+        step = rounds if len(T) < _MANY_ROWS else _CACHED_LEAVES * rounds // len(self.values) + 1
+        scores = sum(
+            self.booster.predict(T, start, step, raw_score=True, num_threads=1)
+            for start in range(0, rounds, step)
+        )
         return np.asarray(scores).reshape(len(T), self.outputs)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Whether LightGBM can run here. It needs the system's OpenMP, which slim systems lack."""
 
 import ctypes
+import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,3 +22,12 @@ def unavailable() -> str | None:
             "`apt-get install libgomp1` on Debian, or `brew install libomp` on macOS."
         )
     return None
+
+
+def skip_optional_imports() -> None:
+    """For our own processes: LightGBM and Arrow would import these for features that we don't use.
+
+    Measured where they are installed: they take 1.2 s and 100 MB, and the first fit waits for them.
+    """
+    for name in ("sklearn", "pandas"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]

@@ -85,7 +85,9 @@ def _fit(request: bytes, segments: dict[str, bytes], replies: BinaryIO) -> None:
     try:
         # Imported here, so that the fitter, which imports this module, stays small.
         from elmstream.learning.trees import FitRequest, fit_trees, unavailable
+        from elmstream.learning.trees.library import skip_optional_imports
 
+        skip_optional_imports()
         started = time.process_time()
         if reason := unavailable():
             reply = b"", 0, reason
