@@ -1,8 +1,15 @@
 """Internal. Times as replies and logs show them."""
 
-from datetime import UTC, datetime
+import time
+from functools import lru_cache
 
 
 def now() -> str:
     """RFC 3339, in UTC."""
-    return datetime.now(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z")
+    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1_000)
+    return f"{_to_the_second(seconds)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _to_the_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -4,13 +4,15 @@ import asyncio
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from starlette.requests import Request
 
+from elmstream.api.http.protocol import BODY_ARRIVED
 from elmstream.errors import (
     Busy,
     ElmstreamError,
@@ -64,20 +66,24 @@ class BodyBudget:
 
 
 async def receive(
-    request: Request, settings: Settings, limit: str, reserve: Callable[[int], None]
+    request: Request,
+    headers: Mapping[bytes, bytes],
+    settings: Settings,
+    limit: str,
+    reserve: Callable[[int], None],
 ) -> bytes:
     """Return the body, decompressed. `limit` names the setting that bounds its size.
 
     `reserve` is called with the number of bytes received so far, never with what a header declares.
     """
     most = getattr(settings, limit)
-    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    encoding = headers.get(b"content-encoding", b"").decode("latin-1").strip().lower()
     if encoding not in ("identity", "gzip", "x-gzip", ""):
         raise UnsupportedFormat(
             "unsupported_encoding",
             f"The Content-Encoding {encoding[:50]!r} is not supported. Send gzip, or none.",
         )
-    if int(request.headers.get("content-length", 0)) > most:
+    if int(headers.get(b"content-length", 0)) > most:
         raise _too_large(most, limit)
 
     def check(size: int) -> None:
@@ -92,10 +98,11 @@ async def receive(
 
 async def _read(request: Request, seconds: float, check: Callable[[int], None]) -> bytes:
     body, more = io.BytesIO(), True
+    timeout = None if BODY_ARRIVED in request.scope else seconds  # a timer is costly
     while more:
         goal = body.tell() + PROGRESS_BYTES
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(timeout) if timeout else nullcontext():
                 while more and body.tell() < goal:
                     message = await request.receive()
                     if message["type"] == "http.disconnect":

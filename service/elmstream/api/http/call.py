@@ -40,14 +40,22 @@ class Call:
         self.name = check_name(request.path_params.get("name", DEFAULT))
         self.parameters = _read_query(request.scope["query_string"])
         self._operation = operation
+        self._headers = dict(reversed(request.scope["headers"]))  # the first of a name counts
+
+    def header(self, name: bytes) -> str | None:
+        """`name` is in lower case."""
+        value = self._headers.get(name)
+        return None if value is None else value.decode("latin-1")
 
     @property
     def content_type(self) -> str | None:
-        return self.request.headers.get("content-type")
+        return self.header(b"content-type")
 
     async def body(self, limit: str = "max_body_bytes") -> bytes:
         """`limit` names the setting that bounds it."""
-        return await bodies.receive(self.request, self.settings, limit, self._reserve)
+        return await bodies.receive(
+            self.request, self._headers, self.settings, limit, self._reserve
+        )
 
     async def json(self) -> dict[str, Any]:
         """A body small enough to decode on the event loop, such as a config."""
@@ -63,7 +71,7 @@ class Call:
         return bodies.read_object(data, self.content_type)
 
     def idempotency_key(self, body: bytes) -> IdempotencyKey | None:
-        key = self.request.headers.get("idempotency-key")
+        key = self.header(b"idempotency-key")
         if key is None:
             return None
         if not 0 < len(key) <= MAX_KEY_LENGTH:

@@ -24,6 +24,7 @@ _FEWEST_ROWS = 512
 _MOST_PREDICTIONS = 2**16
 _MOST_CELLS = 2**20
 _REFRESH_ROWS = 32
+_UNSETTLED_SHARE = 1 / 8
 _MOST_COPIES = 3
 
 
@@ -90,22 +91,49 @@ class Scored:
 
 @dataclass(frozen=True)
 class Window:
-    """The rows as of the last refresh, the classes' shares then, and the blend fitted to them."""
+    """The rows as of the last refresh, and the blend fitted to them.
+
+    The weights for the long run change slowly, and are most of the work. So they are fitted only
+    to the first `settled` rows, with the classes' `shares` of then, and kept in `long_run`.
+    """
 
     rows: Scored
     shares: Array
     blend: Blend
+    settled: int
+    long_run: dict[tuple[str, ...], Array] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, rows: Scored, shares: Array) -> Self:
+    def fit(
+        cls,
+        rows: Scored,
+        shares: Array,
+        settled: int,
+        long_run: dict[tuple[str, ...], Array] | None = None,
+    ) -> Self:
         known = {name: ~np.isnan(values[:, 0]) for name, values in rows.predicted.items()}
-        names = [name for name in sorted(known) if known[name].sum() >= stacking.FEWEST_ROWS]
-        if len(names) < 2:
-            return cls(rows, shares, Blend())
-        common = np.logical_and.reduce([known[name] for name in names])
-        predicted = {name: rows.predicted[name][common] for name in names}
-        blend = stacking.fit_blend(predicted, rows.y[common], rows.weights[common], shares)
-        return cls(rows, shares, blend)
+        names = tuple(name for name in sorted(known) if known[name].sum() >= stacking.FEWEST_ROWS)
+        common = np.flatnonzero(np.logical_and.reduce([known[name] for name in names]))
+        if len(names) < 2 or len(common) < stacking.FEWEST_ROWS:
+            return cls(rows, shares, Blend(), settled)
+
+        def record(some: Array) -> stacking.Record:
+            predicted = {name: rows.predicted[name][some] for name in names}
+            return stacking.Record(predicted, rows.y[some], rows.weights[some], shares)
+
+        long_run, early = dict(long_run or {}), common[common < settled]
+        if len(early) < stacking.FEWEST_ROWS or _has_outgrown(len(common), len(early)):
+            best = stacking.long_run_weights(record(common))
+        elif (kept := long_run.get(names)) is None:
+            best = long_run[names] = stacking.long_run_weights(record(early))
+        else:
+            best = kept
+        blend = stacking.fit_blend(best, record(common[-stacking.SPANS[0] :]), len(common))
+        return cls(rows, shares, blend, settled, long_run)
+
+    def refitted(self, rows: Scored) -> Self:
+        """For the same rows, with other predictions."""
+        return self.fit(rows, self.shares, self.settled)
 
     @cached_property
     def intervals(self) -> Intervals | None:
@@ -132,10 +160,17 @@ class Evidence:
         outputs = rows.predicted["elm"].shape[1]
         if sum(map(len, self.waiting)) < max(_REFRESH_ROWS, outputs // 2):
             return
-        held = [self.window.rows] if self.window else []
+        window = self.window
+        held = [window.rows] if window else []
         joined = _without_floods(Scored.joined([*held, *self.waiting]), sum(map(len, held)))
+        self.waiting = []
+        same_outputs = window and window.rows.predicted["elm"].shape[1] == outputs
+        if window and same_outputs and not _has_outgrown(len(joined), window.settled):
+            self.window = Window.fit(joined, window.shares, window.settled, window.long_run)
+            return
         most = min(_MOST_PREDICTIONS // outputs, _MOST_CELLS // max(rows.X.shape[1], 1), MOST_ROWS)
-        self.window, self.waiting = Window.fit(joined[-max(most, _FEWEST_ROWS) :], shares), []
+        kept = joined[-max(most, _FEWEST_ROWS) :]
+        self.window = Window.fit(kept, shares, len(kept))
 
     def adopt(
         self, name: str, predictor: Predictor, numbers: Array, predicted: Array, keep: bool
@@ -159,14 +194,14 @@ class Evidence:
             return replace(rows, predicted={**rows.predicted, name: own})
 
         self.waiting = list(map(filled, self.waiting))
-        self.window = self.window and Window.fit(filled(self.window.rows), self.window.shares)
+        self.window = self.window and self.window.refitted(filled(self.window.rows))
 
     def forget(self, name: str) -> None:
         def without(rows: Scored) -> Scored:
             return replace(rows, predicted={k: v for k, v in rows.predicted.items() if k != name})
 
         self.waiting = list(map(without, self.waiting))
-        self.window = self.window and Window.fit(without(self.window.rows), self.window.shares)
+        self.window = self.window and self.window.refitted(without(self.window.rows))
 
     @property
     def nbytes(self) -> int:
@@ -180,6 +215,7 @@ class Evidence:
             "rows": self.window.rows.to_state(),
             "shares": self.window.shares,
             "blend": self.window.blend.to_state(),
+            "settled": self.window.settled,
         }
         return {"window": window, "waiting": [rows.to_state() for rows in self.waiting]}
 
@@ -187,9 +223,16 @@ class Evidence:
     def from_state(cls, state: State) -> Self:
         held = state["window"]
         window = held and Window(
-            Scored.from_state(held["rows"]), held["shares"], Blend.from_state(held["blend"])
+            Scored.from_state(held["rows"]),
+            held["shares"],
+            Blend.from_state(held["blend"]),
+            held.get("settled", 0),
         )
         return cls(window, list(map(Scored.from_state, state["waiting"])))
+
+
+def _has_outgrown(rows: int, settled: int) -> bool:
+    return rows > (1 + _UNSETTLED_SHARE) * settled
 
 
 def _without_floods(rows: Scored, held: int) -> Scored:

@@ -130,7 +130,7 @@ class EnsemblePredictor:
     def outputs(self) -> int:
         return self.elm.outputs
 
-    @property
+    @cached_property
     def tree_splits(self) -> float:
         """About how many splits a row passes, which is most of a large model's work."""
         trees = self.others.get("trees") if "trees" in self.blend.weights else None

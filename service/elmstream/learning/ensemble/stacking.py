@@ -5,6 +5,7 @@ spans of the newest rows may move them towards one expert, which follows drift w
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from elmstream.learning.ensemble.blend import Blend, log_probabilities
 from elmstream.state import Array
 
 FEWEST_ROWS = 48
-_SPANS = (1_024, 256, 64)
+SPANS = (1_024, 256, 64)
 _MOVES = np.array([0.25, 0.5, 0.75, 1.0])
 # The standard errors that a gain must pass. A best fit to noise has half those of its weights.
 _TO_LEAVE_ELM = 0.7
@@ -27,38 +28,40 @@ _PRIOR_OF_SUM = 10.0
 _HUBER = 4.0
 _ITERATIONS = 8
 
+_Fit = Callable[[], Array]
 # From m×e weights to m×n losses on the newest n rows.
 _Losses = Callable[[Array, int], Array]
 
 
-def fit_blend(predicted: dict[str, Array], y: Array, weights: Array, shares: Array) -> Blend:
-    """`predicted` is n×s for each expert, with the ELM first. `shares` are the classes'."""
-    if len(predicted) == 1 or len(y) < FEWEST_ROWS:
-        return Blend()
-    weights, experts = weights / weights.mean(), len(predicted)
-    stacked = np.stack([each.T for each in predicted.values()])
-    if y.ndim == 1:
-        # A last term, the log of the classes' shares, lets experts add up their evidence.
-        prior = log_probabilities(shares)
-        terms = np.concatenate(
-            [log_probabilities(stacked), np.broadcast_to(prior[:, None], stacked[:1].shape)],
-            dtype=np.float32,
-        )
-        fitted, losses = _for_classes(terms, y, weights)
-    else:
-        naive = np.broadcast_to(np.median(y, axis=0)[:, None], stacked[:1].shape)
-        fitted, losses = _for_values(np.concatenate([stacked, naive]) - y.T, weights)
+class Record(NamedTuple):
+    """n rows, with n×s predictions for each expert, the ELM first. `shares` are the classes'."""
 
-    alone = np.eye(experts, len(fitted))
-    best = _towards(alone[0], fitted[None], losses, weights, _TO_LEAVE_ELM)
-    for span in _SPANS:
-        if 2 * span <= len(y):
+    predicted: dict[str, Array]
+    y: Array
+    weights: Array
+    shares: Array
+
+
+def long_run_weights(record: Record) -> Array:
+    """The weights for all these rows: one for each expert, and one for a model of no inputs."""
+    fit, losses, weights = _problem(record)
+    fitted = fit()
+    return _towards(np.eye(len(fitted))[0], fitted[None], losses, weights, _TO_LEAVE_ELM)
+
+
+def fit_blend(best: Array, newest: Record, rows: int) -> Blend:
+    """Move the `best` weights in the long run, of so many `rows`, as the `newest` of them ask."""
+    (_, losses, weights), (predicted, y, _, shares) = _problem(newest), newest
+    experts = len(predicted)
+    alone = np.eye(experts, len(best))
+    for span in SPANS:
+        if 2 * span <= rows:
             candidates = best + (_MOVES[:, None, None] * (alone - best)).reshape(-1, len(best))
             best = _towards(best, candidates, losses, weights[-span:], _TO_FOLLOW_SPAN)
 
     # Worse than no model at all means drift, and only the ELM will follow it soon.
-    naive, newest = np.eye(len(best))[-1:], weights[-_SPANS[-1] :]
-    if np.array_equal(_towards(best, naive, losses, newest, _TO_FOLLOW_SPAN), naive[0]):
+    naive, last = np.eye(len(best))[-1:], weights[-SPANS[-1] :]
+    if np.array_equal(_towards(best, naive, losses, last, _TO_FOLLOW_SPAN), naive[0]):
         return Blend()
 
     own = best[:experts] * (best[:experts] >= _LEAST_SHARE * best[:experts].sum())
@@ -66,7 +69,20 @@ def fit_blend(predicted: dict[str, Array], y: Array, weights: Array, shares: Arr
         return Blend()
     own *= best[:experts].sum() / own.sum() if y.ndim == 1 else 1 / own.sum()
     chosen = {name: weight for name, weight in zip(predicted, own.tolist(), strict=True) if weight}
-    return Blend(chosen, best[-1] * prior if y.ndim == 1 else None)
+    return Blend(chosen, best[-1] * log_probabilities(shares) if y.ndim == 1 else None)
+
+
+def _problem(record: Record) -> tuple[_Fit, _Losses, Array]:
+    """What finds the weights of least loss, the losses of any weights, and the rows' weights."""
+    y, weights = record.y, record.weights / record.weights.mean()
+    stacked = np.stack([each.T for each in record.predicted.values()])
+    if y.ndim == 2:
+        naive = np.broadcast_to(np.median(y, axis=0)[:, None], stacked[:1].shape)
+        return *_for_values(np.concatenate([stacked, naive]) - y.T, weights), weights
+    # A last term, the log of the classes' shares, lets experts add up their evidence.
+    prior = np.broadcast_to(log_probabilities(record.shares)[:, None], stacked[:1].shape)
+    terms = np.concatenate([log_probabilities(stacked), prior], dtype=np.float32)
+    return *_for_classes(terms, y, weights), weights
 
 
 def _towards(
@@ -82,7 +98,7 @@ def _towards(
     return np.asarray((1 - share) * start + share * candidates[best])
 
 
-def _for_classes(terms: Array, y: Array, weights: Array) -> tuple[Array, _Losses]:
+def _for_classes(terms: Array, y: Array, weights: Array) -> tuple[_Fit, _Losses]:
     """Minimise the log loss of softmax(Σ w·terms) by Newton's method. `terms` is e×s×n."""
     e, s, n = terms.shape
     terms = terms - terms[:, y, np.arange(n)][:, None]  # the true class's logit is then 0
@@ -97,21 +113,24 @@ def _for_classes(terms: Array, y: Array, weights: Array) -> tuple[Array, _Losses
         scaled, largest = odds(logits.reshape(-1, s, rows))
         return np.asarray(np.log(scaled.sum(axis=1)) + largest)
 
-    w = np.eye(e)[0]
-    for _ in range(_ITERATIONS):
-        p = odds((w.astype(np.float32) @ flat).reshape(s, n))[0]
-        weighed = terms * (p / p.sum(axis=0))
-        means = weighed.sum(axis=1)
-        hessian = (weighed * weights).reshape(e, -1) @ flat.T - (means * weights) @ means.T
-        step = _minimum(hessian, hessian @ w - means @ weights, e - 1, _PRIOR_OF_SUM) - w
-        size = float(np.abs(step).max())
-        w = w + step / max(1, size)
-        if size < 0.03:
-            break
-    return w, losses
+    def fit() -> Array:
+        w = np.eye(e)[0]
+        for _ in range(_ITERATIONS):
+            p = odds((w.astype(np.float32) @ flat).reshape(s, n))[0]
+            weighed = terms * (p / p.sum(axis=0))
+            means = weighed.sum(axis=1)
+            hessian = (weighed * weights).reshape(e, -1) @ flat.T - (means * weights) @ means.T
+            step = _minimum(hessian, hessian @ w - means @ weights, e - 1, _PRIOR_OF_SUM) - w
+            size = float(np.abs(step).max())
+            w = w + step / max(1, size)
+            if size < 0.03:
+                break
+        return np.asarray(w)
+
+    return fit, losses
 
 
-def _for_values(residuals: Array, weights: Array) -> tuple[Array, _Losses]:
+def _for_values(residuals: Array, weights: Array) -> tuple[_Fit, _Losses]:
     """Minimise the Huber loss of Σ w·residuals, where Σ w = 1.
 
     `residuals` is e×s×n. The last are those of a constant, which gets no weight.
@@ -127,13 +146,16 @@ def _for_values(residuals: Array, weights: Array) -> tuple[Array, _Losses]:
         inner = np.minimum(sizes, _HUBER)
         return np.asarray((inner * (sizes - inner / 2)).sum(axis=1))
 
-    w = np.eye(e - 1)[0]
-    for _ in range(3):
-        factors = np.tile(weights, s) * _HUBER / np.maximum(np.abs(w @ flat), _HUBER)
-        hessian = (flat * factors) @ flat.T
-        w = _minimum(hessian, np.zeros(e - 1), e - 1, 1e4 * (hessian.trace() + 1))
-        w /= w.sum()
-    return np.append(w, 0), losses
+    def fit() -> Array:
+        w = np.eye(e - 1)[0]
+        for _ in range(3):
+            factors = np.tile(weights, s) * _HUBER / np.maximum(np.abs(w @ flat), _HUBER)
+            hessian = (flat * factors) @ flat.T
+            w = _minimum(hessian, np.zeros(e - 1), e - 1, 1e4 * (hessian.trace() + 1))
+            w /= w.sum()
+        return np.append(w, 0)
+
+    return fit, losses
 
 
 def _minimum(hessian: Array, linear: Array, experts: int, precision_of_sum: float) -> Array:

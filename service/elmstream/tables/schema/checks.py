@@ -111,8 +111,6 @@ def check_amounts(column: Column, cells: Cells, learned: bool) -> _Checked:
 
 
 def unseen_values(cells: Cells, codes: list[float], known: frozenset[float]) -> list[Notice]:
-    if known.issuperset(codes):
-        return []
     places = [i for i, code in enumerate(codes) if code not in known and not math.isnan(code)]
     if not places:
         return []

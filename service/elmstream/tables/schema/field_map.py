@@ -92,7 +92,7 @@ class FieldMap:
             X = np.array(table.numbers[:, self.run], order="C")
         else:
             X = np.full(shape, np.nan)
-            X[:, self.fields] = table.numbers[:, self.positions]
+            X[:, self.fields] = table.numbers.take(self.positions, axis=1)
         if out_of_range(X):
             row, place = np.argwhere(np.abs(X) > LARGEST)[0].tolist()
             raise too_large(float(X[row, place]), row, self.field_columns[place])
@@ -100,12 +100,15 @@ class FieldMap:
         if table.non_numeric and (as_text := self.numbers.keys() & table.non_numeric):
             todo = todo | {at: self.numbers[at] for at in sorted(as_text)}
         filled = Filled(X, {field: [""] * table.rows for field in self.text_fields}, [], [])
+        rows = 0 if len(X) == 1 else slice(None)  # numpy sets one cell far quicker than a slice
         for position, column in todo.items():
             if column.settled and (start := column.start) is not None:
-                cells = without_declared_missing(table.cells(position, column.name), column)
+                cells = table.read(position, column.name)
+                if column.missing:
+                    cells = without_declared_missing(cells, column)
                 if column.type == "category":
                     codes = category_codes(cells, column)
-                    X[:, start] = _by_row(codes, cells)
+                    X[rows, start] = _by_row(codes, cells)
                     filled.categories.append((column, cells, codes))
                 elif column.type == "number":
                     fix = partial(advice, column)

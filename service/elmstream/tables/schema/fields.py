@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -34,6 +34,7 @@ from elmstream.tables.values.timestamps import (
 from elmstream.tables.values.wording import declare, patch, quote
 
 LONGEST_TEXT = 100_000  # characters
+_SHORT_TEXT = 100
 
 _YES_NO = BOOLEANS | {"yes": True, "y": True, "t": True, "no": False, "n": False, "f": False}
 
@@ -52,7 +53,22 @@ def without_declared_missing(cells: Cells, column: Column) -> Cells:
 def category_codes(cells: Cells, column: Column) -> list[float]:
     """Return the code of each of `cells.values`."""
     exact = column.exact
-    return [math.nan if cell is None else category_code(cell, exact) for cell in cells.scalars()]
+    return [
+        _code_of_text(cell, exact)
+        if type(cell) is str and len(cell) < _SHORT_TEXT
+        else _code_of(cells.scalar(place), exact)
+        for place, cell in enumerate(cells.values)
+    ]
+
+
+def _code_of(scalar: Cell, exact: bool) -> float:
+    return math.nan if scalar is None else category_code(scalar, exact)
+
+
+@lru_cache(maxsize=2**12)
+def _code_of_text(text: str, exact: bool) -> float:
+    """Trimming takes longer than the lookup of a common value."""
+    return _code_of(trim(text) or None, exact)
 
 
 def read_texts(cells: Cells) -> list[str]:

@@ -192,7 +192,8 @@ class Schema:
         for column, cells in amounts:
             warnings += check_amounts(column, cells, learned=True)[1]
         for column, cells, codes in categories:
-            if known_codes and (known := known_codes.get(column.fields[0])):
+            known = known_codes.get(column.start or 0) if known_codes else None
+            if known and not known.issuperset(codes):
                 warnings += unseen_values(cells, codes, known)
         if roles.id is not None:
             warnings += body.empty_row_warnings

@@ -8,6 +8,10 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
+# The turns of the event loop in which a batch's clients get their replies and send again. Without
+# that pause, a crowd splits into batches that take turns, and each pays a batch's fixed cost.
+_TURNS_TO_RETURN = 6
+
 
 class Batcher(Generic[Item]):
     """`serve(name, queue)` must take at least one item from the queue, and never raise."""
@@ -38,7 +42,10 @@ class Batcher(Generic[Item]):
 
     async def _run(self, name: str) -> None:
         try:
-            while self._queues[name]:
-                await self._serve(name, self._queues[name])
+            while queue := self._queues[name]:
+                crowded = len(queue) > 1
+                await self._serve(name, queue)
+                for _ in range(_TURNS_TO_RETURN if crowded else 0):
+                    await asyncio.sleep(0)
         finally:
             del self._queues[name]

@@ -26,7 +26,7 @@ from elmstream.tables.schema.schema import Schema
 from elmstream.usecases.commits.applying import Outcomes, apply
 from elmstream.usecases.commits.batcher import Batcher
 from elmstream.usecases.commits.cache import byte_cache
-from elmstream.usecases.commits.jobs import Change, Job, LearnJob, Reply
+from elmstream.usecases.commits.jobs import Change, Job, LearnJob, NewBlock, Reply
 from elmstream.usecases.commits.loading import LoadedModel, WriteConflict, catch_up
 from elmstream.usecases.commits.threads import NoPlace, Threads
 from elmstream.usecases.commits.transaction import Transaction
@@ -217,7 +217,8 @@ def _take_group(queue: deque[Job]) -> list[Job]:
 
 
 async def _prepare(jobs: list[Job], store: ModelStore, head: Head) -> None:
-    if len(jobs) == 1:  # which saves a task
+    jobs = [job for job in jobs if not isinstance(job, NewBlock)]  # each would cost a task
+    if len(jobs) == 1:
         await jobs[0].prepare(store, head)
     else:
         await asyncio.gather(*(job.prepare(store, head) for job in jobs))
