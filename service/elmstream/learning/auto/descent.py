@@ -13,11 +13,17 @@ _RATE = 0.05
 
 
 def tuned(
-    W: Array, Z: Array, Y: Array, weights: Array, classes: bool, rng: np.random.Generator
+    W: Array,
+    Z: Array,
+    Y: Array,
+    weights: Array,
+    classes: bool,
+    rng: np.random.Generator,
+    most_steps: int = _MOST_STEPS,
 ) -> Array:
     """Return (m+1)×k weights, moved to explain Y through an output layer that is then dropped."""
     (n, m), k, s = Z.shape, W.shape[1], Y.shape[1]
-    steps = min(_EPOCHS * n // _BATCH_ROWS, _MOST_STEPS, _MOST_WORK // (W.size + k * s))
+    steps = min(_EPOCHS * n // _BATCH_ROWS, most_steps, _MOST_WORK // (W.size + k * s))
     Z, Y = np.hstack([Z, np.ones((n, 1), np.float32)]), Y.astype(np.float32)
     # tanh(a/2) is the sigmoid of a, centred.
     hidden = _Adam(W / 2, _RATE / 2 * min(1, 4 / m**0.5))

@@ -25,6 +25,7 @@ from elmstream.state import Array
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**24
 _ENCODER_CELLS = 2**21
+_CACHED_CELLS = 2**17
 _CHUNK_ROWS = 1_024
 _HALF_LIVES_KEPT = 12
 _SPARSE_UNITS = 48
@@ -63,7 +64,10 @@ def refit(
         config = config.model_copy(update={"hidden_units": _SPARSE_UNITS})
         sample = sample.sample(_SPARSE_ROWS, rng)
     targets = Targets.fit(sample.y, sample.weights, centred=True, fenced=True)
-    Z, Y = encoder(sample.X).astype(np.float32, copy=False), targets.encode(sample.y, block.outputs)
+    # A little at a time, so that the encoder's passes stay in the cache.
+    parts = np.array_split(sample.X, -(-sample.X.size // _CACHED_CELLS) or 1)
+    Z = np.concatenate(list(map(encoder, parts)), dtype=np.float32)
+    Y = targets.encode(sample.y, block.outputs)
     choice = choose_layer(config, Z, Y, sample.weights, sample.y.ndim == 1, incumbent, rng)
 
     layer, validation = choice.layer, sample[choice.validation]
@@ -76,7 +80,7 @@ def refit(
     if config.half_life == "auto":
         previous = earlier.forgetting if earlier else None
         network.forgetting = Forgetting.empty(layer.width, block.outputs, previous)
-    _train_readout(network, rows, copies)
+    _train_readout(network, rows, copies, Z if sample is rows and config.scale != "none" else None)
     return network
 
 
@@ -104,11 +108,13 @@ def _rbm(config: ModelConfig, layer: Layer, Z: Array) -> RBM:
     return RBM.starting_at(config.rbm, W, Z.mean(axis=0) - W[:-1] @ activations(W, Z).mean(axis=0))
 
 
-def _train_readout(network: Network, rows: Rows, copies: Array) -> None:
+def _train_readout(network: Network, rows: Rows, copies: Array, Z: Array | None) -> None:
+    """Z is the rows' inputs, if they are at hand."""
     p, forgetting = network.predictor, network.forgetting
     for start in range(0, len(rows), _CHUNK_ROWS):
         some, counts = rows[start : start + _CHUNK_ROWS], copies[start : start + _CHUNK_ROWS]
-        H, Y = p.layer(p.encoder(some.X)), p.targets.encode(some.y, p.beta.shape[1])
+        inputs = p.encoder(some.X) if Z is None else Z[start : start + _CHUNK_ROWS]
+        H, Y = p.layer(inputs), p.targets.encode(some.y, p.beta.shape[1])
 
         def listener(gram: Array, moment: Array, _: int, span: float = counts.sum()) -> None:
             if forgetting:

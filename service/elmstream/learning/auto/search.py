@@ -19,6 +19,10 @@ _TREE_ROWS = 6_144
 _VALIDATION_ROWS = 1_536
 _RUNS_A_CLASS = 5
 _MOST_TUNED_UNITS = 288
+_WIDE_INPUTS = 256
+_BRIEF_UNITS = 640
+_BRIEF_STEPS = 500
+_TUNED_DIRECTIONS = 128
 # Rules and tuned units must gain this many standard errors.
 _STANDARD_ERRORS = 0.7
 _REDRAWS = 2
@@ -57,7 +61,9 @@ def choose_layer(
     """Z is n×m scaled inputs and Y is n×s targets. `incumbent` stays unless clearly beaten."""
     n, m = Z.shape
     search = _Search(config, Z, Y, weights, rng)
-    k = hidden_units(n, m) if config.hidden_units == "auto" else config.hidden_units
+    # A block waits for the refit. So on many wide rows, the costliest detail is left to the trees.
+    brief = config.trees and m > _WIDE_INPUTS and n >= _ROWS_TO_TUNE
+    k = hidden_units(n, m, brief) if config.hidden_units == "auto" else config.hidden_units
     best = search.unsupervised(k)
     if m and n >= _ROWS_TO_REDRAW:
         for _ in range(_REDRAWS):
@@ -65,8 +71,8 @@ def choose_layer(
             if best.fit.error > _REDRAW_AGAIN_BELOW * before.fit.error:
                 break
     if m and n >= _ROWS_TO_TUNE:
-        best = search.with_tuned_units(best, classes)
-    if m and n >= _ROWS_FOR_RULES:
+        best = search.with_tuned_units(best, classes, brief)
+    if m and n >= _ROWS_FOR_RULES and not brief:
         best = search.with_rules(best)
     if incumbent:
         best = search.unless_beaten(incumbent, best)
@@ -75,9 +81,11 @@ def choose_layer(
     return Choice(best.layer, float(ridge), validation, best.fit.left_out[: len(validation)])
 
 
-def hidden_units(n: int, m: int) -> int:
+def hidden_units(n: int, m: int, brief: bool) -> int:
     """A few rows need few units, and make a small model."""
-    return min(384 if m <= 256 else 1_024, max(64, n // 16 * 16))
+    return min(
+        384 if m <= _WIDE_INPUTS else _BRIEF_UNITS if brief else 1_024, max(64, n // 16 * 16)
+    )
 
 
 def unsupervised_layer(Z: Array, basis: Array, k: int, rng: np.random.Generator) -> Layer:
@@ -146,13 +154,20 @@ class _Search:
         linear = np.sort(np.argsort(-self._relevance, kind="stable")[:_MOST_LINEAR_UNITS])
         return _better(best, self._try(replace(layer, W=W, linear=linear), best))
 
-    def with_tuned_units(self, best: _Trial, classes: bool) -> _Trial:
+    def with_tuned_units(self, best: _Trial, classes: bool, brief: bool) -> _Trial:
+        """If `brief`, they are tuned within the leading principal directions."""
         W, rows = best.layer.W.copy(), self._training
         some = np.arange(best.layer.rbm_units, W.shape[1], 2)[:_MOST_TUNED_UNITS]
         if not len(some):
             return best
-        Z, Y, weights = self._Z[rows], self._Y[rows], self._weights[rows]
-        W[:, some] = tuned(W.take(some, axis=1), Z, Y, weights, classes, self._rng)
+        start, Y, weights = W.take(some, axis=1), self._Y[rows], self._weights[rows]
+        if brief:
+            V = units.leading(self._sample, _TUNED_DIRECTIONS)
+            start = np.vstack([V.T @ start[:-1] / np.square(V).sum(axis=0)[:, None], start[-1:]])
+            found = tuned(start, (self._Z @ V)[rows], Y, weights, classes, self._rng, _BRIEF_STEPS)
+            W[:, some] = np.vstack([V @ found[:-1], found[-1:]])
+        else:
+            W[:, some] = tuned(start, self._Z[rows], Y, weights, classes, self._rng)
         return self._if_significant(best, self._try(replace(best.layer, W=W), best))
 
     def with_rules(self, best: _Trial) -> _Trial:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from elmstream.learning.auto.validation import decompose
 from elmstream.learning.elm.layer import Layer, activations
 from elmstream.state import Array
 
@@ -63,6 +64,14 @@ def principal(Z: Array) -> Array:
     if n < m:
         V = Z.T @ V / np.sqrt(n * variances[kept])
     return V.astype(np.float32)
+
+
+def leading(Z: Array, count: int) -> Array:
+    """So many principal directions (m×r), scaled so that their variances are less far apart."""
+    Z = Z[:_MOST_DIRECTIONS] if Z.shape[1] > _MOST_DIRECTIONS else Z
+    variances, V = decompose(Z - Z.mean(axis=0))
+    variances, V = variances[-count:] / len(Z), V[:, -count:]
+    return np.asarray(V * (variances * variances.mean()) ** -0.25, np.float32)
 
 
 def gradients(layer: Layer, beta: Array, Z: Array, rng: np.random.Generator) -> Array:

@@ -49,7 +49,7 @@ def validate(H: Array, Y: Array, weights: Array, length: int, ridges: Array) -> 
     H[:, :-1] -= (weights / weights.sum()).astype(np.float32) @ H[:, :-1]  # for float32's sake
     H *= roots
     T = (Y * roots).astype(np.float32)
-    spectrum, V = _decompose(H)
+    spectrum, V = decompose(H)
     scores = H @ V
     projected = scores.T @ T
     residuals = [
@@ -64,7 +64,7 @@ def validate(H: Array, Y: Array, weights: Array, length: int, ridges: Array) -> 
     return Fit(float(ridges[best]), float(errors[best]), beta, Y - residuals[best] / roots)
 
 
-def _decompose(H: Array) -> tuple[Array, Array]:
+def decompose(H: Array) -> tuple[Array, Array]:
     """The eigenvalues of HᵀH that rounding has left, and their eigenvectors."""
     short = len(H) < H.shape[1]
     spectrum, V = eigh(H @ H.T if short else H.T @ H)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from elmstream.errors import Conflict, InvalidInput, Notice
-from elmstream.tables.roles import absent
+from elmstream.tables.roles import USUAL_TARGETS, absent
 from elmstream.tables.schema.column import Column
 from elmstream.tables.schema.matching import (
     check_absent,
@@ -18,8 +18,6 @@ from elmstream.tables.schema.names import Names
 from elmstream.tables.table import clean_names, fold, unnamed
 from elmstream.tables.values.cells import trim
 from elmstream.tables.values.wording import declare, listing, quote
-
-_USUAL_TARGETS = ("target", "label", "y")
 
 
 class Request(NamedTuple):
@@ -147,7 +145,7 @@ def _guess_target(
     spelled = {position: name for name, position in found.items()}
     candidates = [
         spelled.get(position, name)
-        for usual in _USUAL_TARGETS
+        for usual in USUAL_TARGETS
         for position, name in enumerate(sent)
         if name.lower() == usual and (position not in spelled or spelled[position] in free)
     ]
