@@ -1,7 +1,8 @@
 """Internal. What the classifier and the regressor share."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from warnings import warn
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from elmstream.config import ModelConfig, Task
 from elmstream.errors import InvalidInput, Notice
@@ -168,7 +169,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             body = from_python(X, y, weights, NO_LIMITS)
             batch, notices = model.admit(body, NO_ROLES, NO_LIMITS)
-            with _blas().limit(limits=1, user_api="blas"):
+            with _one_blas_thread():
                 for part in batches_of(batch, model.config) if whole else [batch]:
                     notices += model.learn([part]).warnings
                 if whole:
@@ -190,7 +191,8 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(
         self, X: Any, interval: float | None = None, explain: int | None = None
     ) -> Prediction:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # the check is slow, and only its error is needed
+            check_is_fitted(self)
         body = from_python(self._rows(X), limits=NO_LIMITS)
         prediction = _in_double(self._model.view(with_quality=False)).predict(
             body, NO_ROLES, interval, explain
@@ -258,9 +260,21 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas_libraries() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
     """numpy and scipy each bring a BLAS, and with several threads they slow each other down."""
-    return ThreadpoolController()
+    before = [(library, library.num_threads) for library in _blas_libraries()]
+    for library, _ in before:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
 
 
 def _in_double(view: View) -> View:

@@ -79,7 +79,7 @@ def refit(
     network.predates_drift = layer is incumbent
     if config.half_life == "auto":
         previous = earlier.forgetting if earlier else None
-        network.forgetting = Forgetting.empty(layer.width, block.outputs, previous)
+        network.forgetting = Forgetting.empty(layer.width, block.outputs, config, previous)
     _train_readout(network, rows, copies, Z if sample is rows and config.scale != "none" else None)
     return network
 
@@ -122,5 +122,5 @@ def _train_readout(network: Network, rows: Rows, copies: Array, Z: Array | None)
 
         network.readout.update(*weighted(H, Y, some.weights * counts), None, listener)
         if forgetting:
-            forgetting.remember(H, Y, some.weights)
+            forgetting.tracker.remember(H, Y, some.weights)
     network.publish()

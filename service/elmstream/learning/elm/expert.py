@@ -93,7 +93,7 @@ class ELM(ABC):
             network.readout.rounding = None
         if network and (config.half_life == "auto") != bool(network.forgetting):
             k, s = network.readout.beta.shape
-            network.forgetting = None if network.forgetting else Forgetting.empty(k, s)
+            network.forgetting = None if network.forgetting else Forgetting.empty(k, s, config)
             network.publish()
 
     def offsets(self) -> Array | None:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from elmstream.config import ModelConfig
 from elmstream.learning.arrays import decay, padded
 from elmstream.learning.elm import lapack
 from elmstream.learning.elm.least_squares import RecursiveLeastSquares, factor
-from elmstream.learning.elm.tracker import WINDOW_ROWS, track
+from elmstream.learning.elm.tracker import Tracker
 from elmstream.state import Array, State
 
 _HALF_LIFE = 1_500
@@ -28,18 +29,15 @@ _BLOCKS_A_TRIAL = 7
 class Forgetting:
     """k units and s outputs.
 
-    A, B           the readout's statistics under a half-life.
-    H, Y, weights  the newest rows.
-    slow, fast     k×s corrections.
-    evidence       3×3: products of what the two predicted and of β's residuals.
-    scored         how many rows the evidence is worth.
+    A, B        the readout's statistics under a half-life.
+    slow, fast  k×s corrections.
+    evidence    3×3: products of what the two predicted and of β's residuals.
+    scored      how many rows the evidence is worth.
     """
 
     A: Array
     B: Array
-    H: Array
-    Y: Array
-    weights: Array
+    tracker: Tracker
     slow: Array
     fast: Array
     evidence: Array
@@ -48,24 +46,24 @@ class Forgetting:
     _slow_is_stale: bool = False
 
     @classmethod
-    def empty(cls, k: int, s: int, earlier: "Forgetting | None" = None) -> "Forgetting":
+    def empty(
+        cls, k: int, s: int, config: ModelConfig, earlier: "Forgetting | None" = None
+    ) -> "Forgetting":
         """The evidence for the `earlier` layer's corrections is taken over."""
-        window = np.zeros((0, k), np.float32), np.zeros((0, s), np.float32), np.zeros(0)
+        tracker = Tracker.empty(k, s, extends=config.is_ensemble)
         evidence = (earlier.evidence, earlier.scored) if earlier else (np.zeros((3, 3)), 0.0)
         none = np.zeros((k, s), np.float32)
-        return cls(np.zeros((k, k)), np.zeros((k, s)), *window, none, none, *evidence)
+        return cls(np.zeros((k, k)), np.zeros((k, s)), tracker, none, none, *evidence)
 
     def widen(self, outputs: int) -> None:
-        parts = (self.B, self.Y, self.slow, self.fast)
-        self.B, self.Y, self.slow, self.fast = (padded(part, outputs) for part in parts)
+        self.B, self.slow, self.fast = (padded(M, outputs) for M in (self.B, self.slow, self.fast))
+        self.tracker.widen(outputs)
 
     def score(self, H: Array, residuals: Array, weights: Array) -> None:
         """Note how well the corrections predicted n×s residuals of rows not yet learned."""
-        predicted = np.hsplit(H @ np.hstack([self.slow, self.fast]), 2)
-        series = (
-            np.stack([*predicted, residuals]) * np.sqrt(weights / (weights.max() or 1))[:, None]
-        )
-        series = series.reshape(3, -1)
+        both, s = H @ np.concatenate([self.slow, self.fast], axis=1), residuals.shape[1]
+        series = np.array([both[:, :s], both[:, s:], residuals])
+        series = (series * np.sqrt(weights / (weights.max() or 1))[:, None]).reshape(3, -1)
         keep = 0.5 ** (len(H) / _EVIDENCE_HALF_LIFE)
         self.evidence = keep * self.evidence + series @ series.T
         self.scored = keep * self.scored + int(np.count_nonzero(weights))
@@ -78,12 +76,6 @@ class Forgetting:
         self.B = keep * self.B + moment
         self._slow_is_stale = True
 
-    def remember(self, H: Array, Y: Array, weights: Array) -> None:
-        last = slice(-WINDOW_ROWS, None)
-        self.H = np.concatenate([self.H, H[last]])[last].copy()
-        self.Y = np.concatenate([self.Y, Y[last]], dtype=np.float32)[last].copy()
-        self.weights = np.concatenate([self.weights, weights[last]])[last]
-
     def corrected(self, readout: RecursiveLeastSquares, constant: bool) -> Array:
         """Renew the corrections, and return β to predict with."""
         if self._slow_is_stale and (self._on_trial or self.shares()[0]):
@@ -92,8 +84,8 @@ class Forgetting:
         beta: Array = readout.beta.astype(np.float32)
         slow_share, fast_share = self.shares()
         beta = beta + slow_share * self.slow
-        wanted = len(self.H) and (self._on_trial or fast_share)
-        self.fast = track(self.H, self.Y, self.weights, beta, constant) if wanted else 0 * self.slow
+        wanted = len(self.tracker.H) and (self._on_trial or fast_share)
+        self.fast = self.tracker.track(beta, constant) if wanted else 0 * self.slow
         self.blocks += 1
         return np.asarray(beta + fast_share * self.fast)
 
@@ -115,15 +107,13 @@ class Forgetting:
 
     @property
     def nbytes(self) -> int:
-        return self.A.nbytes + 2 * self.B.nbytes + self.H.nbytes + self.Y.nbytes
+        return self.A.nbytes + 2 * self.B.nbytes + self.tracker.nbytes
 
     def to_state(self) -> State:
         return {
             "A": lapack.to_triangle(self.A),
             "B": self.B,
-            "H": self.H,
-            "Y": self.Y,
-            "weights": self.weights,
+            **self.tracker.to_state(),
             "slow": self.slow,
             "fast": self.fast,
             "evidence": self.evidence,
@@ -133,8 +123,9 @@ class Forgetting:
 
     @classmethod
     def from_state(cls, state: State) -> "Forgetting":
-        keys = ("B", "H", "Y", "weights", "slow", "fast", "evidence", "scored", "blocks")
-        return cls(lapack.from_triangle(state["A"], len(state["B"])), *(state[key] for key in keys))
+        A, B = lapack.from_triangle(state["A"], len(state["B"])), state["B"]
+        rest = (state[key] for key in ("slow", "fast", "evidence", "scored", "blocks"))
+        return cls(A, B, Tracker.from_state(state), *rest)
 
     def _solve_slow(self, readout: RecursiveLeastSquares) -> None:
         """(A + λI)⁻¹(B − Aβ): the ridge fit of β's recent residuals."""

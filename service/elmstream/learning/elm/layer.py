@@ -8,7 +8,7 @@ import numpy as np
 from elmstream.learning.elm.rules import Rules
 from elmstream.state import Array, State
 
-# The sigmoid passes over its input five times, so it is given tiles that stay in the cache.
+# The sigmoid passes over its input five times.
 _TILE_CELLS = 2**16
 
 
@@ -40,15 +40,13 @@ class Layer:
     def __call__(self, Z: Array) -> Array:
         """Return H, n×width float32, for n×m scaled inputs."""
         k = self.W.shape[1]
-        if k == self.width:
-            return activations(self.W, Z)
         H = np.empty((len(Z), self.width), np.float32)
-        H[:, :k] = activations(self.W, Z)
+        activations(self.W, Z, H[:, :k])
         if self.rules:
             H[:, k : self.nonlinear_units] = sigmoid(self.rules.margins(Z))
-        H[:, self.nonlinear_units : self.width - self.constant] = self.slope * Z.take(
-            self.linear, axis=1
-        )
+        if len(self.linear):
+            linear = slice(self.nonlinear_units, self.width - self.constant)
+            H[:, linear] = self.slope * Z.take(self.linear, axis=1)
         if self.constant:
             H[:, -1] = 1
         return H
@@ -95,23 +93,25 @@ class Layer:
         )
 
 
-def activations(W: Array, Z: Array) -> Array:
+def activations(W: Array, Z: Array, out: Array | None = None) -> Array:
     """Return sigmoid([Z, 1]·W) in float32."""
-    step = max(_TILE_CELLS // W.shape[1], len(W), 64)
-    if len(Z) <= step:
-        A = Z @ W[:-1]
+    H = np.empty((len(Z), W.shape[1]), np.float32) if out is None else out
+    for rows in tiles(W, len(Z)):
+        A = Z[rows] @ W[:-1]
         A += W[-1]
-        return sigmoid(A.astype(np.float32, copy=False))
-    H = np.empty((len(Z), W.shape[1]), np.float32)
-    for start in range(0, len(Z), step):
-        H[start : start + step] = activations(W, Z[start : start + step])
+        sigmoid(A.astype(np.float32, copy=False), H[rows])
     return H
 
 
-def sigmoid(A: Array) -> Array:
+def tiles(W: Array, rows: int) -> list[slice]:
+    """Cut rows into runs whose units stay in the cache."""
+    step = max(_TILE_CELLS // W.shape[1], len(W), 64)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def sigmoid(A: Array, out: Array | None = None) -> Array:
     """Return the logistic function of A, which is overwritten. exp is twice as fast as tanh."""
     np.exp(A.clip(-30, 30, out=A), out=A)
     A += 1
     np.divide(1, A, out=A)
-    np.subtract(1, A, out=A)
-    return A
+    return np.asarray(np.subtract(1, A, out=A if out is None else out))

@@ -118,7 +118,7 @@ class Network:
                 if self.rbm:
                     H[:, : layer.rbm_units] = activations(self.rbm.W, Z)
                 if forgetting:
-                    forgetting.remember(H, Y - explained, weights)
+                    forgetting.tracker.remember(H, Y - explained, weights)
                 listener = forgetting.add if forgetting else None
                 self.readout.update(*weighted(H, Y, corrected[some]), half_life, listener)
             self.publish()

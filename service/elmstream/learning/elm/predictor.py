@@ -8,7 +8,7 @@ import numpy as np
 
 from elmstream.learning.arrays import chunks, padded
 from elmstream.learning.block import NO_TEXTS, Texts
-from elmstream.learning.elm.layer import Layer
+from elmstream.learning.elm.layer import Layer, tiles
 from elmstream.learning.expert import Part, identity
 from elmstream.learning.features.encoder import Encoder
 from elmstream.learning.features.targets import Targets
@@ -35,8 +35,8 @@ class ELMPredictor:
     def predict(self, X: Array, texts: Texts = NO_TEXTS) -> Array:
         """Return n×s class probabilities or values for n×f fields."""
         parts = [
-            self.finish(self.layer(self._inputs(X[rows])) @ self.beta)
-            for rows in chunks(len(X), 8 * (self.encoder.width + self.layer.width))
+            self.finish(self._scores(self._inputs(X[rows])))
+            for rows in chunks(len(X), 8 * (self.encoder.width + self.outputs))
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -109,6 +109,12 @@ class ELMPredictor:
         """In float32, a prediction's last digit depends on the rows that come with it."""
         layer = replace(self.layer, W=self.layer.W.astype(np.float64))
         return replace(self, layer=layer, beta=self.beta.astype(np.float64))
+
+    def _scores(self, Z: Array) -> Array:
+        scores = np.empty((len(Z), self.outputs), self.beta.dtype)
+        for rows in tiles(self.layer.W, len(Z)):
+            np.matmul(self.layer(Z[rows]), self.beta, out=scores[rows])
+        return scores
 
     def _inputs(self, X: Array) -> Array:
         """An input that was off in every row learned would act as an extreme value."""

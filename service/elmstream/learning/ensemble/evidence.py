@@ -4,7 +4,7 @@ The blend and the intervals are functions of this window alone. Which rows enter
 the stream, and adopted trees fill in their own predictions. So it doesn't matter when a fit ends.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -155,14 +155,21 @@ class Evidence:
     def blend(self) -> Blend:
         return self.window.blend if self.window else Blend()
 
-    def add(self, rows: Scored, shares: Array) -> None:
+    def add(self, rows: Scored, shares: Array, idle: Mapping[str, Predictor]) -> None:
+        """The `idle` experts predict the waiting rows that lack them as those join the window."""
         self.waiting.append(rows)
         outputs = rows.predicted["elm"].shape[1]
         if sum(map(len, self.waiting)) < max(_REFRESH_ROWS, outputs // 2):
             return
-        window = self.window
+        window, new = self.window, Scored.joined(self.waiting)
+        for name, predictor in idle.items():
+            lacking = [name not in piece.predicted for piece in self.waiting]
+            asked = np.repeat(lacking, list(map(len, self.waiting)))
+            elm = new.predicted["elm"]
+            own = new.predicted.setdefault(name, np.full_like(elm, np.nan))
+            own[asked] = widened(predictor.predict(new.X[asked]), elm[asked])
         held = [window.rows] if window else []
-        joined = _without_floods(Scored.joined([*held, *self.waiting]), sum(map(len, held)))
+        joined = _without_floods(Scored.joined([*held, new]), sum(map(len, held)))
         self.waiting = []
         same_outputs = window and window.rows.predicted["elm"].shape[1] == outputs
         if window and same_outputs and not _has_outgrown(len(joined), window.settled):

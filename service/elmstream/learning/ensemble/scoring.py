@@ -22,6 +22,9 @@ class StepScores:
 
     known    n×s for each expert that predicted the rows in the course of learning them.
     lacking  the predictors of the others, which are asked only for the rows that are needed.
+
+    Trees stay as they are between fits. So while they have no share, the evidence asks them
+    about many rows at once.
     """
 
     raw: Block
@@ -37,8 +40,12 @@ class StepScores:
         block, known, elm = self.block, dict(self.known), self.known["elm"]
         numbers = np.arange(self.first, self.first + len(block))
         taken, factors = sampling.rows_for_evidence(numbers, block.y, shares)
+        idle = {}
         for name, predictor in self.lacking.items():
             served = name in evidence.blend.weights
+            if name == "trees" and not served:
+                idle[name] = predictor
+                continue
             rows = taken | (True if scored is None else scored) if served else taken
             known[name] = np.full_like(elm, np.nan)
             if rows.any():
@@ -51,7 +58,7 @@ class StepScores:
             y, weights = block.y[taken], (block.weights * factors)[taken]
             prints = fingerprints(np.column_stack([self.raw.X[taken], y]))
             predicted = {name: values[taken].astype(elm.dtype) for name, values in known.items()}
-            evidence.add(Scored(numbers[taken], X, y, weights, prints, predicted), shares)
+            evidence.add(Scored(numbers[taken], X, y, weights, prints, predicted), shares, idle)
         return known
 
 

@@ -83,6 +83,8 @@ def refuse_absurd(y: Array, weights: Array, largest: Array | None) -> None:
 
     y is n×s. `largest` is each output's largest size so far, if any row has been learned.
     """
+    if not (np.abs(y) > _ABSURD).any():
+        return
     sizes = np.abs(y) * (weights[:, None] > 0)
     for output in np.flatnonzero(sizes.max(axis=0, initial=0) > _ABSURD):
         column = sizes[:, output]

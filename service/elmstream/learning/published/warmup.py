@@ -32,7 +32,7 @@ def refit(config: ModelConfig, rows: Rows, block: Block) -> Network:
     predictor = ELMPredictor(encoder, targets, layer, fit.beta, calibration.curve)
     network = Network(predictor, readout, calibration, rbm)
     if config.half_life == "auto":
-        network.forgetting = Forgetting.empty(layer.width, block.outputs)
+        network.forgetting = Forgetting.empty(layer.width, block.outputs, config)
         network.forgetting.add(fit.gram, fit.moment, len(rows))
     network.publish()
     return network

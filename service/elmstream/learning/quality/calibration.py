@@ -56,7 +56,7 @@ class Calibration:
         if self.fresh >= _STALE_SHARE * len(self.results) or first:
             self.fresh = 0
             if self.labels is None:
-                self.curve = np.quantile(self.results, _LEVELS, axis=0, method="weibull")
+                self.curve = _quantiles(self.results)
             else:
                 self.curve = _fit_link(self.results, self.labels, self.weights, self.curve)
 
@@ -95,6 +95,13 @@ def margins(curve: Array, level: float) -> Array:
     tails = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.transpose([np.interp(tails, _LEVELS, quantiles) for quantiles in curve.T])
     return np.stack([np.minimum(low, 0), np.maximum(high, 0)])
+
+
+def _quantiles(residuals: Array) -> Array:
+    """levels×s, by Weibull's rule. np.quantile takes five times as long for so many levels."""
+    n = len(residuals)
+    columns = np.sort(np.ascontiguousarray(residuals.T))
+    return np.stack([np.interp(_LEVELS * (n + 1) - 1, np.arange(n), own) for own in columns], 1)
 
 
 def _lifted(scores: Array) -> Array:

@@ -45,9 +45,8 @@ class RegressionMetrics:
     def score(self, y: Array, predicted: Array, weights: Array) -> None:
         y = _clipped(y)
         residuals, baseline = y - _clipped(predicted), y - self.mean
-        errors = np.stack([np.abs(residuals), residuals**2, np.abs(baseline), baseline**2]).mean(
-            axis=2
-        )
+        errors = np.array([np.abs(residuals), residuals**2, np.abs(baseline), baseline**2])
+        errors = errors @ np.ones(y.shape[1]) / y.shape[1]  # far quicker than `mean` on short rows
         self._add(0, y, errors, weights)
         start = max(0, len(y) - RECENT_ROWS)
         if start:
