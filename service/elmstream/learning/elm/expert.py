@@ -17,7 +17,6 @@ from elmstream.learning.elm.predictor import ELMPredictor
 from elmstream.learning.elm.single import Loading, Rounding
 from elmstream.learning.expert import Step
 from elmstream.learning.features.targets import refuse_absurd
-from elmstream.learning.overlap import Start, at_once
 from elmstream.learning.quality.drift import PageHinkley
 from elmstream.learning.quality.label_shift import Shift
 from elmstream.learning.rows import Rows
@@ -49,8 +48,7 @@ class ELM(ABC):
         if block.y.ndim == 2:
             refuse_absurd(block.y, block.weights, self.largest)
 
-    def learn(self, block: Block, may_refit: bool, start: Start = at_once) -> Step:
-        """Unless it refits, it hands the update of β to `start`."""
+    def learn(self, block: Block, may_refit: bool) -> Step:
         rows, network = Rows.of(block, self.rows), self.network
         forward, predicted = None, None
         if network:
@@ -73,7 +71,7 @@ class ELM(ABC):
             errors = np.sqrt(np.einsum("ij,ij->i", forward.residuals, forward.residuals))
             self._monitor(rows, self.drift.add(errors, rows.numbers))
         if network and forward and not (may_refit and self.refit_is_due()):
-            error = self._update(network, forward, shift, rng, start)
+            error = self._update(network, forward, shift, rng)
             if self.memory:
                 self.memory.add(rows, rng)
         else:
@@ -192,14 +190,8 @@ class ELM(ABC):
             self.largest = np.maximum(largest, 0 if self.largest is None else self.largest)
 
     def _update(
-        self,
-        network: Network,
-        forward: ForwardPass,
-        shift: Shift | None,
-        rng: np.random.Generator,
-        start: Start,
+        self, network: Network, forward: ForwardPass, shift: Shift | None, rng: np.random.Generator
     ) -> float | None:
         half_life = self.config.half_life if isinstance(self.config.half_life, float) else None
         recurring = self.runs.recurring(forward.rows.y) if network.forgetting else None
-        rate_scale = self._rbm_rate_scale()
-        return network.learn(forward, half_life, rate_scale, recurring, shift, rng, start)
+        return network.learn(forward, half_life, self._rbm_rate_scale(), recurring, shift, rng)

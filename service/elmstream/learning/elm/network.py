@@ -15,7 +15,6 @@ from elmstream.learning.elm.layer import activations
 from elmstream.learning.elm.least_squares import RecursiveLeastSquares, weighted
 from elmstream.learning.elm.predictor import ELMPredictor
 from elmstream.learning.elm.rbm import RBM
-from elmstream.learning.overlap import Start
 from elmstream.learning.quality.calibration import Calibration
 from elmstream.learning.quality.label_shift import Shift
 from elmstream.learning.rows import Rows
@@ -89,13 +88,11 @@ class Network:
         recurring: Array | None,
         shift: Shift | None,
         rng: np.random.Generator,
-        start: Start,
     ) -> float | None:
         """An RBM step, then Eq. 5 with the new W. Return the RBM's reconstruction error.
 
         `rate_scale` slows the RBM. Only rows flagged in `recurring` validate the forgetting.
         In a label `shift`, the rows are reweighted, and the tracker fits what that leaves.
-        The predictor is current once the work given to `start` is done.
         """
         rows, layer, forgetting = forward.rows, self.predictor.layer, self.forgetting
         corrected = rows.weights * shift.reweighting if shift else rows.weights
@@ -107,23 +104,20 @@ class Network:
 
         self.predictor = replace(self.predictor, layer=layer)
 
-        def update_readout() -> None:
-            for chunk, some in enumerate(forward.chunks):
-                (Z, H), Y, weights = forward.hidden(chunk), forward.Y[some], rows.weights[some]
-                self._count_slots(Z)
-                explained = shift.change[some] if shift else 0.0
-                if forgetting and recurring is not None:
-                    residuals = forward.residuals[some] - explained
-                    forgetting.score(H, residuals, weights * recurring[some])
-                if self.rbm:
-                    H[:, : layer.rbm_units] = activations(self.rbm.W, Z)
-                if forgetting:
-                    forgetting.tracker.remember(H, Y - explained, weights)
-                listener = forgetting.add if forgetting else None
-                self.readout.update(*weighted(H, Y, corrected[some]), half_life, listener)
-            self.publish()
-
-        start(update_readout)
+        for chunk, some in enumerate(forward.chunks):
+            (Z, H), Y, weights = forward.hidden(chunk), forward.Y[some], rows.weights[some]
+            self._count_slots(Z)
+            explained = shift.change[some] if shift else 0.0
+            if forgetting and recurring is not None:
+                residuals = forward.residuals[some] - explained
+                forgetting.score(H, residuals, weights * recurring[some])
+            if self.rbm:
+                H[:, : layer.rbm_units] = activations(self.rbm.W, Z)
+            if forgetting:
+                forgetting.tracker.remember(H, Y - explained, weights)
+            listener = forgetting.add if forgetting else None
+            self.readout.update(*weighted(H, Y, corrected[some]), half_life, listener)
+        self.publish()
         return error
 
     def add_slot_rows(self, counts: Array) -> None:

@@ -1,7 +1,6 @@
 """The learner of a model: it hands each block to its experts, and keeps their record."""
 
 from collections.abc import Collection
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Self
 
@@ -26,15 +25,12 @@ from elmstream.learning.features.statistics import TargetStatistics
 from elmstream.learning.features.vocabulary import Vocabulary
 from elmstream.learning.linear.expert import LinearExpert
 from elmstream.learning.linear.features import Features
-from elmstream.learning.overlap import at_once, overlapping
 from elmstream.learning.rows import Rows
 from elmstream.learning.trees.expert import TreesExpert
 from elmstream.learning.trees.fitting import Fit, fit
 from elmstream.state import Array, State
 
 _SAMPLE_ROWS = 1_024
-# With fewer rows, a second thread costs more than it saves.
-_OVERLAP_ROWS = 12
 
 
 class NotFinite(ArithmeticError):
@@ -261,50 +257,44 @@ class Learner:
         block = self._expand(raw)
         self._totals.add(block)
         relative = replace(block, weights=self._totals.relative(block.weights))
-        if old and elm.memory and isinstance(elm, AutoELM):
+        scores = StepScores(raw, elm.rows, scored, self._evidence, self._totals.shares)
+        if self.trees and (trees := self.trees.predictor()) and not rescaled:
+            scores.ask_trees(trees, block)
+        self._measure_relevance(relative)
+
+        step = elm.learn(block, may_refit)
+        if step.refitted or not self._background or self._linear_can_start(block):
+            self._fit_to_memory(block)
+        if step.reweighting is not None:
+            relative = replace(relative, weights=relative.weights * step.reweighting)
+        known = self._teach_others(relative, may_refit, scores)
+        if new := elm.predictor():
+            y = new.targets.fenced(raw.y)
+            self._statistics = self._statistics.learned(raw.X, y, relative.weights)
+        if step.predicted is None or rescaled:  # then no expert predicted what was served
+            return step, {}
+        if raw.y.ndim == 1 and not (known or self.trees):  # there is nothing to weigh
+            return step, {"elm": step.predicted}
+        return step, scores.record(relative, {"elm": step.predicted, **known}, bool(self.trees))
+
+    def _measure_relevance(self, block: Block) -> None:
+        elm = self.elm
+        if isinstance(elm, AutoELM) and elm.memory and (old := elm.predictor()):
             online = {**self._other_predictors(), "elm": old}
             online.pop("trees", None)
             totals = self._totals.weights if block.y.ndim == 1 else None
-            self._relevance.measure(online, old.targets, relative, elm.memory, totals)
+            self._relevance.measure(online, old.targets, block, elm.memory, totals)
 
-        # The ELM's solve leaves the GIL free, so the other experts can work in the meantime.
-        needs_elm = not self._background or self._linear_can_start(block)
-        overlaps = self.others and len(block) >= _OVERLAP_ROWS and not needs_elm
-        with overlapping() if overlaps else nullcontext(at_once) as start:
-            step = elm.learn(block, may_refit, start)
-            if step.refitted or needs_elm:
-                self._fit_to_memory(block)
-            known = self._teach_others(raw, relative, step, may_refit, scored, rescaled)
-        return step, known
-
-    def _teach_others(
-        self,
-        raw: Block,
-        relative: Block,
-        step: Step,
-        may_refit: bool,
-        scored: Array | None,
-        rescaled: bool,
-    ) -> dict[str, Array]:
-        """Follow the ELM's `step`. With `rescaled` ids, no expert predicted what was served."""
-        if step.reweighting is not None:
-            relative = replace(relative, weights=relative.weights * step.reweighting)
-        earlier = self._other_predictors()
-        found = {
-            name: own.learn(relative, may_refit).predicted for name, own in self.others.items()
-        }
-        if new := self.elm.predictor():
-            y = new.targets.fenced(raw.y)
-            self._statistics = self._statistics.learned(raw.X, y, relative.weights)
-        if step.predicted is None or rescaled:
-            return {}
-        known = {name: values for name, values in found.items() if values is not None}
-        lacking = {name: own for name, own in earlier.items() if name not in known}
-        if raw.y.ndim == 1 and not (known or self.trees):  # there is nothing to weigh
-            return {"elm": step.predicted}
-        first = self.elm.rows - len(raw)
-        scores = StepScores(raw, relative, first, {"elm": step.predicted, **known}, lacking)
-        return scores.record(self._evidence, self._totals.shares, scored, bool(self.trees))
+    def _teach_others(self, block: Block, may_refit: bool, scores: StepScores) -> dict[str, Array]:
+        """Return what they predicted in the course of learning."""
+        known = {}
+        for name, expert in self.others.items():
+            earlier = expert.predictor()
+            if (predicted := expert.learn(block, may_refit).predicted) is not None:
+                known[name] = predicted
+            elif earlier and name != "trees":
+                scores.ask(name, earlier, block)
+        return known
 
     def _rescale_stale_ids(self, X: Array, y: Array) -> bool:
         """This comes before the experts learn the rows, so that they never adapt to stale means."""

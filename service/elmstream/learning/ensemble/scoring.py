@@ -1,6 +1,8 @@
 """Test-then-train: what the experts, and the blend, predicted for rows before they learned them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 
@@ -13,53 +15,77 @@ from elmstream.learning.ensemble.predictor import EnsemblePredictor
 from elmstream.learning.expert import Predictor
 from elmstream.learning.features.hashing import fingerprints
 from elmstream.learning.trees.archive import as_float32
+from elmstream.learning.trees.predictor import TreesPredictor
 from elmstream.state import Array
 
+# With less work for LightGBM, which leaves the GIL free, a thread costs more than it saves.
+_SPLITS_FOR_A_THREAD = 100_000
 
-@dataclass(frozen=True)
+
 class StepScores:
-    """One step's rows, numbered from `first`, as they were sent and as the experts took them.
+    """One step's rows, numbered from `first`. Those flagged in `scored`, or all, get a score."""
 
-    known    n×s for each expert that predicted the rows in the course of learning them.
-    lacking  the predictors of the others, which are asked only for the rows that are needed.
+    def __init__(
+        self, raw: Block, first: int, scored: Array | None, evidence: Evidence, shares: Array
+    ) -> None:
+        self._raw, self._scored, self._evidence, self._shares = raw, scored, evidence, shares
+        self._numbers = np.arange(first, first + len(raw))
+        self._asked: dict[str, tuple[Array, Callable[[], Array]]] = {}
+        self._idle: dict[str, Predictor] = {}
 
-    Trees stay as they are between fits. So while they have no share, the evidence asks them
-    about many rows at once.
-    """
+    def ask(self, name: str, predictor: Predictor, block: Block) -> None:
+        """Have an expert predict those rows of `block` that are needed."""
+        rows = self._sample[0]
+        if name in self._evidence.blend.weights:
+            rows = rows | (True if self._scored is None else self._scored)
+        some = block if rows.all() else block[rows]
+        self._asked[name] = rows, lambda: predictor.predict(some.X, some.texts)
 
-    raw: Block
-    block: Block
-    first: int
-    known: dict[str, Array]
-    lacking: dict[str, Predictor]
+    def ask_trees(self, trees: TreesPredictor, block: Block) -> None:
+        """They learn nothing from a step, so they can predict it while the others learn.
 
-    def record(
-        self, evidence: Evidence, shares: Array, scored: Array | None, keep_fields: bool
-    ) -> dict[str, Array]:
-        """Add a sample to the evidence. Return predictions that cover the `scored` rows too."""
-        block, known, elm = self.block, dict(self.known), self.known["elm"]
-        numbers = np.arange(self.first, self.first + len(block))
-        taken, factors = sampling.rows_for_evidence(numbers, block.y, shares)
-        idle = {}
-        for name, predictor in self.lacking.items():
-            served = name in evidence.blend.weights
-            if name == "trees" and not served:
-                idle[name] = predictor
-                continue
-            rows = taken | (True if scored is None else scored) if served else taken
+        While they have no share, the evidence asks them about many steps at once.
+        """
+        if "trees" not in self._evidence.blend.weights:
+            self._idle["trees"] = trees
+            return
+        self.ask("trees", trees, block)
+        rows, predict = self._asked["trees"]
+        if np.count_nonzero(rows) * trees.forest.cost > _SPLITS_FOR_A_THREAD:
+            self._asked["trees"] = rows, _in_thread(predict)
+
+    def record(self, block: Block, known: dict[str, Array], keep_fields: bool) -> dict[str, Array]:
+        """Add a sample to the evidence. Return predictions that cover the scored rows too.
+
+        `known` is n×s for each expert that predicted the rows in the course of learning them.
+        """
+        known, elm, (taken, factors) = dict(known), known["elm"], self._sample
+        for name, (rows, result) in self._asked.items():
             known[name] = np.full_like(elm, np.nan)
             if rows.any():
-                some = block if rows.all() else block[rows]
-                known[name][rows] = widened(predictor.predict(some.X, some.texts), elm[rows])
+                known[name][rows] = widened(result(), elm[rows])
         if taken.any():
             X = np.zeros((np.count_nonzero(taken), 0), np.float32)
             if keep_fields:
                 X = as_float32(block.X[taken], np.array(block.categorical, bool))
             y, weights = block.y[taken], (block.weights * factors)[taken]
-            prints = fingerprints(np.column_stack([self.raw.X[taken], y]))
+            prints = fingerprints(np.column_stack([self._raw.X[taken], y]))
             predicted = {name: values[taken].astype(elm.dtype) for name, values in known.items()}
-            evidence.add(Scored(numbers[taken], X, y, weights, prints, predicted), shares, idle)
+            sample = Scored(self._numbers[taken], X, y, weights, prints, predicted)
+            self._evidence.add(sample, self._shares, self._idle)
         return known
+
+    @cached_property
+    def _sample(self) -> tuple[Array, Array]:
+        return sampling.rows_for_evidence(self._numbers, self._raw.y, self._shares)
+
+
+def _in_thread(work: Callable[[], Array]) -> Callable[[], Array]:
+    """Start the work, and return what waits for its result."""
+    pool = ThreadPoolExecutor(1)  # a shared one would not survive a fork
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result
 
 
 def as_served(
