@@ -11,6 +11,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from elmstream.learning.trees.booster import Booster
 from elmstream.state import Array, State
 
 MOST_LEAVES = 255
@@ -19,8 +20,8 @@ _MOST_INPUTS = 2**17
 # Bits of LightGBM's `decision_type`. The two above them say what counts as missing.
 _CATEGORICAL = 1
 _DECISIONS = 12
-# LightGBM takes each row through all the trees. Many rows get a cacheful of trees at a time.
-_MANY_ROWS, _CACHED_LEAVES = 24, 12_000
+# LightGBM takes each row through all the trees. So each booster has only a cacheful of them.
+_CACHED_LEAVES = 40_000
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -75,19 +76,14 @@ class Forest:
 
     def scores(self, T: Array) -> Array:
         """Return n×outputs sums of the trees, for n×inputs float32."""
-        rounds = len(self.leaves) // self.outputs
-        step = rounds if len(T) < _MANY_ROWS else _CACHED_LEAVES * rounds // len(self.values) + 1
-        scores = sum(
-            self.booster.predict(T, start, step, raw_score=True, num_threads=1)
-            for start in range(0, rounds, step)
-        )
-        return np.asarray(scores).reshape(len(T), self.outputs)
+        return np.asarray(sum(booster.scores(T) for booster in self.boosters))
 
     @cached_property
-    def booster(self) -> Any:
-        import lightgbm  # it takes a second, and many processes never need it
-
-        return lightgbm.Booster(model_str=self._model_file())
+    def boosters(self) -> list[Booster]:
+        trees = self._trees_as_text()
+        step = self.outputs * (_CACHED_LEAVES * len(trees) // self.outputs // len(self.values) + 1)
+        groups = (trees[first : first + step] for first in range(0, len(trees), step))
+        return [Booster(self._model_file(group), self.outputs) for group in groups]
 
     @cached_property
     def cost(self) -> float:
@@ -157,15 +153,19 @@ class Forest:
         nodes = 2 * (MOST_LEAVES + 1) * first + children
         return bool(below.all() and np.diff(np.sort(nodes, axis=None)).all())
 
-    def _model_file(self) -> str:
+    def _model_file(self, trees: list[str]) -> str:
         names = " ".join(f"x{at}" for at in range(self.inputs))
         lines = [
             f"tree\nversion=v4\nnum_class={self.outputs}\nnum_tree_per_iteration={self.outputs}",
             f"label_index=0\nmax_feature_idx={self.inputs - 1}\nfeature_names={names}",
             f"feature_infos={' '.join(['none'] * self.inputs)}\n",
         ]
-        split = leaf = first_set = 0
-        for number, leaves in enumerate(self.leaves.tolist()):
+        lines += [f"Tree={number}\n{tree}\n\n" for number, tree in enumerate(trees)]
+        return "\n".join([*lines, "end of trees\n"])
+
+    def _trees_as_text(self) -> list[str]:
+        trees, split, leaf, first_set = [], 0, 0, 0
+        for leaves in self.leaves.tolist():
             splits = slice(split, split + leaves - 1)
             coded = (self.decisions[splits] & _CATEGORICAL).astype(bool)
             sets = self.sets[first_set : first_set + np.count_nonzero(coded)]
@@ -179,11 +179,10 @@ class Forest:
                 "cat_boundaries": 2 * np.arange(len(sets) + 1),
                 "cat_threshold": sets.astype("<u8").view("<u4"),
             }
-            lines.append(f"Tree={number}\nnum_leaves={leaves}\nnum_cat={len(sets)}")
-            lines += [f"{key}={_spaced(values)}" for key, values in arrays.items()]
-            lines.append("\n")
+            lines = (f"{key}={_spaced(values)}" for key, values in arrays.items())
+            trees.append("\n".join([f"num_leaves={leaves}\nnum_cat={len(sets)}", *lines]))
             split, leaf, first_set = splits.stop, leaf + leaves, first_set + len(sets)
-        return "\n".join([*lines, "end of trees\n"])
+        return trees
 
 
 def _sets(tree: dict[str, str]) -> list[int]:

@@ -84,7 +84,7 @@ def _updated_and_ready(view: View, parts: dict[str, bytes]) -> View:
     """LightGBM loads new trees on first use, which must not fall to the event loop."""
     view = view.updated(parts)
     if view.predictor and isinstance(trees := view.predictor.others.get("trees"), TreesPredictor):
-        _ = trees.forest.booster
+        _ = trees.forest.boosters
     return view
 
 
