@@ -1,5 +1,7 @@
 """The main job: post blocks, predict, read the state."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -132,3 +134,22 @@ def test_the_default_model_has_short_routes_and_always_exists(service):
     assert ok(http.post("/predict", json={"X": [[1, 2]]}))["version"] == 1
     assert ok(http.get("/models/default")) == ok(http.get("/model"))
     assert http.delete("/model").status_code == 204
+
+
+def test_requests_that_arrive_together_each_get_their_own_answer(model):
+    notes = ["please call me back today", "thanks for all the help"]
+    rows = [{"a": at % 7, "note": f"{notes[at % 2]} {at}"} for at in range(300)]
+    model.create(columns={"note": "text"})
+    ok(model.post("/blocks", json={"X": rows, "y": [at % 2 + at % 7 / 10 for at in range(300)]}))
+    asked = [{"a": "many"} if at % 5 == 0 else rows[at] for at in range(60)]
+
+    def answer(row):
+        return model.post("/predict", json={"X": [row]}).json()
+
+    alone = list(map(answer, asked))
+    with ThreadPoolExecutor(16) as pool:
+        together = list(pool.map(answer, asked))
+    assert sum("code" in reply for reply in alone) == 12
+    for one, other in zip(alone, together, strict=True):
+        assert other.get("code") == one.get("code")
+        assert other.get("predictions") == pytest.approx(one.get("predictions"), abs=1e-3)

@@ -174,3 +174,12 @@ def test_weights_too_small_for_float32_do_not_stop_a_refit(mature):
     weights = np.where(np.arange(2_000) % 20, 1, 1e-50)
     model = mature.reloaded().learn(X[:2_000], 1 - y[:2_000], weights)
     assert model.accuracy(X[2_000:], 1 - y[2_000:]) > 0.93
+
+
+def test_beside_trees_a_brief_refit_still_learns_wide_rows():
+    X, y = bands(2_500)
+    wide = np.tanh(X @ np.random.default_rng(0).standard_normal((5, 300)) / 2)
+    model = ArrayModel(trees=True, hidden_units=64).learn(wide[:2_000], y[:2_000], rows=2_000)
+    elm = model.learner.elm.predictor()
+    assert elm.layer.rules is None
+    assert np.mean(elm.predict(wide[2_000:]).argmax(axis=1) == y[2_000:]) > 0.9

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, logit, softmax
 from sklearn import metrics
 
-from elmstream.learning.quality import Quality, Threshold, block_score
+from elmstream.learning.quality import Quality, Threshold, block_scores
 from elmstream.state import pack, unpack
 
 
@@ -194,7 +194,7 @@ def test_rows_are_scored_by_the_threshold_that_was_served():
     threshold, quality = Threshold(positive=0, probability=0.1), Quality()
     quality.update(y, predicted, np.ones(4), 2, threshold)
     assert report(quality, "ab")["recent"]["confusion_matrix"] == [[1, 1], [0, 2]]
-    assert block_score(y, predicted, np.ones(4), threshold)["accuracy"] == 0.75
+    assert block_scores(y, predicted, np.ones(4), threshold)[0]["accuracy"] == 0.75
 
 
 @pytest.mark.parametrize("classes", [40, 300])
@@ -251,14 +251,15 @@ def test_rows_with_no_prediction_or_no_weight_are_not_scored(make, classes):
     y, predicted, weights = make(30)
     predicted[:10], weights[10:20] = np.nan, 0
 
-    expected = block_score(y[20:], predicted[20:], weights[20:])
+    (expected,) = block_scores(y[20:], predicted[20:], weights[20:])
     found = report(fed(y, predicted, weights), classes)["lifetime"]
 
     assert found["rows"] == 10
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    assert block_score(y, predicted, weights) == expected
-    assert block_score(y[:20], predicted[:20], weights[:20]) is None
-    assert block_score(y, None, weights) is None
+    assert block_scores(y, predicted, weights) == [expected]
+    assert block_scores(y, predicted, weights, starts=[0, 10, 20]) == [None, None, expected]
+    assert block_scores(y[:20], predicted[:20], weights[:20]) == [None]
+    assert block_scores(y, None, weights) == [None]
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, Self
 
 from elmstream.config import ModelConfig
 from elmstream.errors import InvalidInput, Notice, TooLarge
 from elmstream.learning.ensemble.learner import Learner, NotFinite
 from elmstream.learning.expert import Step
-from elmstream.learning.quality import Quality, Threshold, block_score
+from elmstream.learning.quality import Quality, Threshold, block_scores
 from elmstream.learning.trees import FitRequest
 from elmstream.learning.trees.fitting import Fit, fit
 from elmstream.limits import Limits
@@ -29,19 +30,19 @@ class ModelOverflow(InvalidInput):
 
 @dataclass(frozen=True)
 class Outcome:
-    """`batch` is all the blocks as one. `predicted` is what its rows were scored against."""
+    """`batch` joins the blocks at the rows `starts`. Its rows were scored against `predicted`."""
 
     batch: LabelledBatch
+    starts: list[int]
     predicted: Array | None
     refitted: bool
     warnings: list[Notice]
     threshold: Threshold | None = None
 
-    def score(self, rows: slice) -> dict[str, Any] | None:
-        if self.predicted is None:
-            return None
+    def scores(self) -> list[dict[str, Any] | None]:
+        """One for each block."""
         block = self.batch.block
-        return block_score(block.y[rows], self.predicted[rows], block.weights[rows], self.threshold)
+        return block_scores(block.y, self.predicted, block.weights, self.threshold, self.starts)
 
 
 @dataclass
@@ -102,7 +103,8 @@ class Model:
         self._settle_positive()
         warnings = self._unused_columns(step) + self._smaller_memory(step)
         warnings += decisions.unusable_decisions(self.config, self.schema)
-        return Outcome(batch, predicted, step.refitted, warnings, threshold)
+        starts = [0, *accumulate(one.rows for one in batches[:-1])]
+        return Outcome(batch, starts, predicted, step.refitted, warnings, threshold)
 
     def adjust(self, config: ModelConfig, schema: Schema, declared: dict[str, Any]) -> None:
         """Take changed settings and added columns, keeping what was learned."""

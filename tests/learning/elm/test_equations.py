@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from elmstream.learning.elm.least_squares import RecursiveLeastSquares
+from elmstream.learning.elm.single import ErrorBudget, Loading
 from tests.support.learners import ArrayModel, bands, curve
 
 AS_SENT = {"scale": "none", "ridge": 0.1, "half_life": None, "warmup_rows": 1, "hidden_units": 80}
@@ -108,3 +110,19 @@ def test_auto_moves_the_rbm_and_follows_the_recursion_between_refits():
     beta = before["beta"] + P @ H.T @ (targets(y, 2) - H @ before["beta"])
     assert distance(after["P"], P) < 1e-4
     assert distance(after["beta"], beta) < 1e-4
+
+
+@pytest.mark.parametrize("rounding", [Loading, ErrorBudget])
+def test_sums_in_float32_give_batch_ridge_and_keep_p_positive_on_a_repeated_row(rounding):
+    rng = np.random.default_rng(0)
+    H, Y = rng.random((3_000, 256), np.float32), rng.standard_normal((3_000, 2))
+    readout = RecursiveLeastSquares.empty(256, 2, 0.1)
+    readout.rounding = rounding()
+    for rows in np.split(np.arange(3_000), 6):
+        readout.update(H[rows], Y[rows])
+        beta = readout.beta
+    assert 1e-10 < distance(beta, ridge_regression(H.astype(float), Y)) < 1e-4
+    for _ in range(20):
+        readout.update(H[:1].repeat(2_000, axis=0), Y[:1].repeat(2_000, axis=0))
+    assert np.linalg.eigvalsh(readout.P()).min() > 0
+    assert H[0] @ readout.beta == pytest.approx(Y[0], abs=1e-2)

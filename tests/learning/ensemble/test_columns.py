@@ -139,7 +139,5 @@ def test_ids_that_change_their_meaning_are_relearned_for_good(rows):
     after = clicks(8_000, 1, ids=100)
     after = with_column(after, "y", 1 - after["y"].to_numpy())
     model.learn(after[:1_000], rows).outcomes.clear()
-    scores = [
-        each.score(slice(None))["accuracy"] for each in model.learn(after[1_000:], 1_000).outcomes
-    ]
+    scores = [each.scores()[0]["accuracy"] for each in model.learn(after[1_000:], 1_000).outcomes]
     assert min(scores) > 0.84

@@ -52,7 +52,7 @@ def test_the_score_is_that_of_what_was_served(mature):
         block = chessboard(rows, rows)
         served = model.accuracy(block)
         assert model.weight("trees") > 0.3
-        assert model.learn(block, rows).outcomes[-1].score(slice(None))["accuracy"] == served
+        assert model.learn(block, rows).outcomes[-1].scores()[0]["accuracy"] == served
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
@@ -183,3 +183,15 @@ def test_an_archive_whose_segments_are_gone_starts_again_from_the_elms_memory(ma
     assert not model.summary()["fitting"] and model.accuracy(TEST) == mature.accuracy(TEST)
     assert len(model.model.learner.trees.archive) == 2_000
     assert model.refit().accuracy(TEST) > 0.93
+
+
+def test_trees_with_no_share_win_it_from_one_row_blocks(mature):
+    model = mature.copy().learn(flipped(chessboard(100, 2)), 50)
+    assert model.weight("trees") == 0
+    assert model.learn(chessboard(250, 3), 1).weight("trees") > 0.5
+
+
+def test_the_trees_predict_the_same_in_a_thread(mature, monkeypatch):
+    plain = mature.copy().learn(chessboard(100, 2), 20)
+    monkeypatch.setattr("elmstream.learning.ensemble.scoring._SPLITS_FOR_A_THREAD", 0)
+    assert mature.copy().learn(chessboard(100, 2), 20).saved() == plain.saved()

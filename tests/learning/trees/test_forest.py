@@ -1,5 +1,8 @@
 """Trees as plain arrays, against LightGBM's own."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pytest
@@ -25,6 +28,17 @@ def test_the_arrays_predict_as_the_booster_does(trained):
     assert forest.sets.max() > 2**32 and forest.leaves.min() == 1
     restored = Forest.from_state(unpack(pack(forest.to_state())))
     assert restored.scores(T) == pytest.approx(booster.predict(T, raw_score=True), abs=1e-5)
+
+
+def test_threads_that_share_a_forest_of_several_boosters_get_its_scores(trained, monkeypatch):
+    T, booster, forest = trained
+    monkeypatch.setattr("elmstream.learning.trees.forest._CACHED_LEAVES", 100)
+    forest, sizes = replace(forest), [1, 3_000, 30] * 30
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda rows: forest.scores(T[:rows]), sizes))
+    expected = booster.predict(T, raw_score=True)
+    assert len(forest.boosters) > 1
+    assert max(np.abs(scores - expected[: len(scores)]).max() for scores in found) < 1e-5
 
 
 @pytest.mark.parametrize(

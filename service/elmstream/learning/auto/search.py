@@ -20,7 +20,7 @@ _VALIDATION_ROWS = 1_536
 _RUNS_A_CLASS = 5
 _MOST_TUNED_UNITS = 288
 _WIDE_INPUTS = 256
-_BRIEF_UNITS = 640
+_UNITS, _WIDE_UNITS, _BRIEF_UNITS = 384, 1_024, 768
 _BRIEF_STEPS = 500
 _TUNED_DIRECTIONS = 128
 # Rules and tuned units must gain this many standard errors.
@@ -61,10 +61,8 @@ def choose_layer(
     """Z is n×m scaled inputs and Y is n×s targets. `incumbent` stays unless clearly beaten."""
     n, m = Z.shape
     search = _Search(config, Z, Y, weights, rng)
-    # A block waits for the refit. So on many wide rows, the costliest detail is left to the trees.
-    brief = config.trees and m > _WIDE_INPUTS and n >= _ROWS_TO_TUNE
-    k = hidden_units(n, m, brief) if config.hidden_units == "auto" else config.hidden_units
-    best = search.unsupervised(k)
+    brief = _is_brief(config, n, m)
+    best = search.unsupervised(hidden_units(config, n, m))
     if m and n >= _ROWS_TO_REDRAW:
         for _ in range(_REDRAWS):
             best, before = search.redrawn(best), best
@@ -81,11 +79,17 @@ def choose_layer(
     return Choice(best.layer, float(ridge), validation, best.fit.left_out[: len(validation)])
 
 
-def hidden_units(n: int, m: int, brief: bool) -> int:
-    """A few rows need few units, and make a small model."""
-    return min(
-        384 if m <= _WIDE_INPUTS else _BRIEF_UNITS if brief else 1_024, max(64, n // 16 * 16)
-    )
+def hidden_units(config: ModelConfig, n: int, m: int) -> int:
+    """For n rows of m inputs. A few rows need few units, and make a small model."""
+    if config.hidden_units != "auto":
+        return config.hidden_units
+    wide = _BRIEF_UNITS if _is_brief(config, n, m) else _WIDE_UNITS
+    return min(_UNITS if m <= _WIDE_INPUTS else wide, max(64, n // 16 * 16))
+
+
+def _is_brief(config: ModelConfig, n: int, m: int) -> bool:
+    """A block waits for the refit. So on many wide rows, the costliest detail is left to trees."""
+    return bool(config.trees) and m > _WIDE_INPUTS and n >= _ROWS_TO_TUNE
 
 
 def unsupervised_layer(Z: Array, basis: Array, k: int, rng: np.random.Generator) -> Layer:

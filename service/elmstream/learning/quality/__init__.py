@@ -10,6 +10,9 @@ ranking         ROC AUC, average precision and the precision-recall curve, for t
 regression      MAE, RMSE, R² and the histogram of residuals
 calibration     probabilities and prediction intervals, fitted to test-then-train results
 drift           detects a rise in the error
+label_shift     notices that a rare class has become common
+intervals       prediction intervals whose width follows the prediction
+importance      each column's relevance, by permutation
 """
 
 from collections.abc import Sequence
@@ -21,14 +24,14 @@ from elmstream.config import Label
 from elmstream.learning.quality.classification import (
     ClassificationMetrics,
     Threshold,
-    classification_score,
+    classification_scores,
     predicted_classes,
 )
-from elmstream.learning.quality.common import Metrics
-from elmstream.learning.quality.regression import RegressionMetrics, regression_score
+from elmstream.learning.quality.common import Metrics, ratio
+from elmstream.learning.quality.regression import RegressionMetrics, regression_scores
 from elmstream.state import Array, State
 
-__all__ = ["Quality", "Threshold", "block_score", "predicted_classes"]
+__all__ = ["Quality", "Threshold", "block_scores", "predicted_classes"]
 
 # Weights are clipped to this so that no sum can overflow.
 _MAX_WEIGHT = 1e50
@@ -116,14 +119,32 @@ class Quality:
         return quality
 
 
-def block_score(
-    y: Array, predicted: Array | None, weights: Array, threshold: Threshold | None = None
-) -> Metrics | None:
-    """One block's accuracy and log loss, or MAE and RMSE. None if no row can be scored."""
-    scored = _scorable(y, predicted, np.minimum(weights, _MAX_WEIGHT))
-    if scored is None:
-        return None
-    return classification_score(*scored, threshold) if y.ndim == 1 else regression_score(*scored)
+def block_scores(
+    y: Array,
+    predicted: Array | None,
+    weights: Array,
+    threshold: Threshold | None = None,
+    starts: Sequence[int] = (0,),
+) -> list[Metrics | None]:
+    """Accuracy and log loss, or MAE and RMSE, of the blocks that begin at the rows `starts`.
+
+    None for a block in which no row can be scored.
+    """
+    if predicted is None or not predicted.size:
+        return [None] * len(starts)
+    rows = np.flatnonzero((weights > 0) & ~np.isnan(predicted).any(axis=1))
+    y, predicted, weights = y[rows], predicted[rows], np.minimum(weights[rows], _MAX_WEIGHT)
+    blocks = np.searchsorted(starts, rows, side="right") - 1
+    totals = np.bincount(blocks, weights, len(starts)).tolist()
+
+    def means(values: Array) -> list[float | None]:
+        return list(map(ratio, np.bincount(blocks, values * weights, len(starts)).tolist(), totals))
+
+    if y.ndim == 1:
+        scores = classification_scores(y, predicted, threshold, means)
+    else:
+        scores = regression_scores(y, predicted, means)
+    return [score if total else None for score, total in zip(scores, totals, strict=True)]
 
 
 def _scorable(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elmstream.config import Label
-from elmstream.learning.quality.common import Metrics, ratio, weighted_mean
+from elmstream.learning.quality.common import Means, Metrics, ratio
 from elmstream.learning.quality.ranking import average_precision, threshold_curve
 from elmstream.learning.quality.totals import ScoredRows, Totals, most_confused
 from elmstream.learning.quality.window import Window
@@ -127,13 +127,16 @@ class ClassificationMetrics:
         )
 
 
-def classification_score(
-    y: Array, predicted: Array, weights: Array, threshold: Threshold | None
-) -> Metrics:
-    return {
-        "accuracy": weighted_mean(predicted_classes(predicted, threshold) == y, weights),
-        "log_loss": weighted_mean(_losses(y, predicted), weights),
-    }
+def classification_scores(
+    y: Array, predicted: Array, threshold: Threshold | None, means: Means
+) -> list[Metrics]:
+    right, losses = (
+        means(predicted_classes(predicted, threshold) == y),
+        means(_losses(y, predicted)),
+    )
+    return [
+        {"accuracy": share, "log_loss": loss} for share, loss in zip(right, losses, strict=True)
+    ]
 
 
 def _losses(y: Array, predicted: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmstream.learning.quality.common import RECENT_ROWS, Metrics, ratio, weighted_mean
+from elmstream.learning.quality.common import RECENT_ROWS, Means, Metrics, ratio
 from elmstream.state import Array, State
 
 # Values are clipped to this so that no sum of squares can overflow.
@@ -114,12 +114,10 @@ class RegressionMetrics:
         sums[_SHIFTED:] += weights @ shifted
 
 
-def regression_score(y: Array, predicted: Array, weights: Array) -> Metrics:
+def regression_scores(y: Array, predicted: Array, means: Means) -> list[Metrics]:
     residuals = _clipped(y) - _clipped(predicted)
-    return {
-        "mae": weighted_mean(np.abs(residuals).mean(axis=1), weights),
-        "rmse": _root(weighted_mean((residuals**2).mean(axis=1), weights)),
-    }
+    sizes, squares = means(np.abs(residuals).mean(axis=1)), means((residuals**2).mean(axis=1))
+    return [{"mae": mae, "rmse": _root(mse)} for mae, mse in zip(sizes, squares, strict=True)]
 
 
 def _metrics(sums: Array, origins: Array) -> tuple[Metrics, Metrics]:

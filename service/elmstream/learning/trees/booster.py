@@ -18,7 +18,7 @@ class Booster:
     def __init__(self, model_file: str, outputs: int) -> None:
         import lightgbm.basic  # it takes a second, and many processes never need it
 
-        self._library: Any = lightgbm.basic._LIB
+        self._library: Any = lightgbm.basic._LIB  # type: ignore[attr-defined]
         self._handle, self._outputs, rounds = ctypes.c_void_p(), outputs, ctypes.c_int()
         self._check(
             self._library.LGBM_BoosterLoadModelFromString(

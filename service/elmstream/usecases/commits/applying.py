@@ -62,15 +62,16 @@ def _learn(transaction: Transaction, jobs: list[LearnJob], limits: Limits) -> Ou
             batches.append(rows.batch)
             schema = rows.batch.schema
 
-    version, rows_seen, end = transaction.version, model.rows_seen, 0
+    version, rows_seen = transaction.version, model.rows_seen
     learned = transaction.learn(batches) if batches else None
+    scores = iter(learned.scores() if learned else [])
     shared = [
         *(learned.warnings if learned else []),
         *([_RECOVERED] if transaction.damaged else []),
     ]
     for waiting, rows in admitted.items():
         count = rows.batch.rows if rows.batch else 0
-        version, rows_seen, end = version + bool(count), rows_seen + count, end + count
+        version, rows_seen = version + bool(count), rows_seen + count
         outcomes[waiting] = {
             "version": version,
             "rows": count,
@@ -78,7 +79,7 @@ def _learn(transaction: Transaction, jobs: list[LearnJob], limits: Limits) -> Ou
             "task": schema.task,
             "duplicate": False,
             "warnings": describe([*rows.warnings, *shared]),
-            "score": learned.score(slice(end - count, end)) if learned and count else None,
+            "score": next(scores) if rows.batch else None,
             **rows.extra,
         }
     return outcomes
