@@ -1,7 +1,7 @@
 """Predicting through LightGBM's C API. Its Python wrapper adds 0.1 ms a call, under the GIL."""
 
-import ctypes
 import weakref
+from ctypes import byref, c_int, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -9,37 +9,45 @@ import numpy as np
 from elmstream.state import Array
 
 # From LightGBM's c_api.h.
-_FLOAT32, _ROW_MAJOR, _RAW_SCORE, _ALL_ROUNDS = 0, 1, 1, -1
+_FLOAT32, _ROW_MAJOR = 0, 1
+_RAW_SCORES_OF_ALL_ROUNDS = 1, 0, -1
+_SETTINGS = b"num_threads=1"
 
 
 class Booster:
     """Any thread may use it, as it always runs all its rounds: LightGBM shares that setting."""
 
-    def __init__(self, model_file: str, outputs: int) -> None:
+    def __init__(self, model_file: str, inputs: int, outputs: int) -> None:
         import lightgbm.basic  # it takes a second, and many processes never need it
 
-        self._library: Any = lightgbm.basic._LIB  # type: ignore[attr-defined]
-        self._handle, self._outputs, rounds = ctypes.c_void_p(), outputs, ctypes.c_int()
-        self._check(
-            self._library.LGBM_BoosterLoadModelFromString(
-                model_file.encode(), ctypes.byref(rounds), ctypes.byref(self._handle)
-            )
-        )
+        self._library = library = lightgbm.basic._LIB  # type: ignore[attr-defined]
+        self._shape, self._model, self._one_row = (inputs, outputs), c_void_p(), c_void_p()
         # At exit, a thread may still be predicting.
-        weakref.finalize(self, self._library.LGBM_BoosterFree, self._handle).atexit = False
+        weakref.finalize(self, _free, library, self._model, self._one_row).atexit = False
+        loaded = byref(c_int()), byref(self._model)
+        self._check(library.LGBM_BoosterLoadModelFromString(model_file.encode(), *loaded))
+        plan = *_RAW_SCORES_OF_ALL_ROUNDS, _FLOAT32, inputs, _SETTINGS, byref(self._one_row)
+        self._check(library.LGBM_BoosterPredictForMatSingleRowFastInit(self._model, *plan))
 
     def scores(self, T: Array) -> Array:
-        """Return n×outputs sums of the trees."""
-        T, scores = np.ascontiguousarray(T, np.float32), np.empty((len(T), self._outputs))
-        self._check(
-            self._library.LGBM_BoosterPredictForMat(
-                *(self._handle, ctypes.c_void_p(T.ctypes.data), _FLOAT32, *T.shape, _ROW_MAJOR),
-                *(_RAW_SCORE, 0, _ALL_ROUNDS, b"num_threads=1"),
-                *(ctypes.byref(ctypes.c_int64()), ctypes.c_void_p(scores.ctypes.data)),
-            )
-        )
+        """Return n×outputs sums of the trees, for n×inputs."""
+        inputs, outputs = self._shape
+        T = np.ascontiguousarray(T, np.float32).reshape(len(T), inputs)  # C checks no size
+        scores = np.empty((len(T), outputs))
+        rows, out = c_void_p(T.ctypes.data), (byref(c_int64()), c_void_p(scores.ctypes.data))
+        if len(T) == 1:
+            status = self._library.LGBM_BoosterPredictForMatSingleRowFast(self._one_row, rows, *out)
+        else:
+            plan = _FLOAT32, *T.shape, _ROW_MAJOR, *_RAW_SCORES_OF_ALL_ROUNDS, _SETTINGS
+            status = self._library.LGBM_BoosterPredictForMat(self._model, rows, *plan, *out)
+        self._check(status)
         return scores
 
     def _check(self, status: int) -> None:
         if status:
             raise RuntimeError(self._library.LGBM_GetLastError().decode())
+
+
+def _free(library: Any, model: c_void_p, one_row: c_void_p) -> None:
+    library.LGBM_FastConfigFree(one_row)
+    library.LGBM_BoosterFree(model)

@@ -83,7 +83,7 @@ class Forest:
         trees = self._trees_as_text()
         step = self.outputs * (_CACHED_LEAVES * len(trees) // self.outputs // len(self.values) + 1)
         groups = (trees[first : first + step] for first in range(0, len(trees), step))
-        return [Booster(self._model_file(group), self.outputs) for group in groups]
+        return [Booster(self._model_file(group), self.inputs, self.outputs) for group in groups]
 
     @cached_property
     def cost(self) -> float:
