@@ -20,22 +20,7 @@ _ALIGN = 8
 def split_arrays(state: State) -> tuple[Any, list[Array]]:
     """Return the state with each array replaced by its place in a list, and that list."""
     arrays: list[Array] = []
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: visit(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [visit(item) for item in value]
-        if isinstance(value, np.ndarray):
-            arrays.append(value)
-            return {_ARRAY: len(arrays) - 1}
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not math.isfinite(value):
-            raise ValueError("JSON would turn a non-finite number into null; store it in an array.")
-        return value
-
-    return visit(state), arrays
+    return _without_arrays(state, arrays), arrays
 
 
 def join_arrays(tree: Any, arrays: list[Array]) -> Any:
@@ -81,6 +66,22 @@ def narrow(values: Array) -> Array:
                 if np.array_equal(smaller, values, equal_nan=gaps):
                     return smaller
     return values
+
+
+def _without_arrays(value: Any, arrays: list[Array]) -> Any:
+    """Not a closure, which would refer to itself and keep the arrays until a collection."""
+    if isinstance(value, dict):
+        return {key: _without_arrays(item, arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_arrays(item, arrays) for item in value]
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {_ARRAY: len(arrays) - 1}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("JSON would turn a non-finite number into null; store it in an array.")
+    return value
 
 
 def _order(array: Array) -> Any:

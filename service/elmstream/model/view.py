@@ -240,19 +240,19 @@ class View:
 
     @cached_property
     def _parts(self) -> dict[str, Part]:
+        """None refers to this view. As a cycle, it would keep its arrays until a collection."""
+        config, schema, predictor = self.config, self.schema, self.predictor
+        rest = {"quality": self.quality, **self.status.to_state()}
+
+        def setup_state() -> State:
+            return {"config": config.to_state(), "schema": schema.to_state()}
+
+        def moving_state() -> State:
+            return (predictor.moving_state() if predictor else {"predictor": None}) | rest
+
         return {
-            "setup": Part((identity(self.config), identity(self.schema)), self._setup_state),
+            "setup": Part((identity(config), identity(schema)), setup_state),
             "fixed": Part(None, lambda: {"predictor": None}),
-            **(self.predictor.parts() if self.predictor else {}),
-            "moving": Part(object(), self._moving_state),
-        }
-
-    def _setup_state(self) -> State:
-        return {"config": self.config.to_state(), "schema": self.schema.to_state()}
-
-    def _moving_state(self) -> State:
-        return {
-            **(self.predictor.moving_state() if self.predictor else {"predictor": None}),
-            "quality": self.quality,
-            **self.status.to_state(),
+            **(predictor.parts() if predictor else {}),
+            "moving": Part(object(), moving_state),
         }

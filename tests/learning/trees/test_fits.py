@@ -1,5 +1,6 @@
 """When the trees are fitted, on what, and what share they earn."""
 
+import gc
 from functools import reduce
 from operator import getitem
 
@@ -195,3 +196,16 @@ def test_the_trees_predict_the_same_in_a_thread(mature, monkeypatch):
     plain = mature.copy().learn(chessboard(100, 2), 20)
     monkeypatch.setattr("elmstream.learning.ensemble.scoring._SPLITS_FOR_A_THREAD", 0)
     assert mature.copy().learn(chessboard(100, 2), 20).saved() == plain.saved()
+
+
+def test_a_commit_leaves_nothing_for_the_garbage_collector(mature):
+    model, block = mature.copy().learn(chessboard(100, 2), 100), chessboard(100, 3)
+    gc.collect()
+    gc.disable()
+    try:
+        view = model.learn(block, 100).model.view()
+        stored = [view.part(name) for name in view.revisions()]
+        del view
+        assert stored and model.saved() and gc.collect() == 0
+    finally:
+        gc.enable()

@@ -1,8 +1,9 @@
 """Test-then-train: what the experts, and the blend, predicted for rows before they learned them."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class StepScores:
         self.ask("trees", trees, block)
         rows, predict = self._asked["trees"]
         if np.count_nonzero(rows) * trees.forest.cost > _SPLITS_FOR_A_THREAD:
-            self._asked["trees"] = rows, _in_thread(predict)
+            self._asked["trees"] = rows, _threads(os.getpid()).submit(predict).result
 
     def record(self, block: Block, known: dict[str, Array], keep_fields: bool) -> dict[str, Array]:
         """Add a sample to the evidence. Return predictions that cover the scored rows too.
@@ -80,12 +81,10 @@ class StepScores:
         return sampling.rows_for_evidence(self._numbers, self._raw.y, self._shares)
 
 
-def _in_thread(work: Callable[[], Array]) -> Callable[[], Array]:
-    """Start the work, and return what waits for its result."""
-    pool = ThreadPoolExecutor(1)  # a shared one would not survive a fork
-    future = pool.submit(work)
-    pool.shutdown(wait=False)
-    return future.result
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """Kept, since Linux often starts a new thread on the busy core. A fork needs its own."""
+    return ThreadPoolExecutor(os.cpu_count(), "trees")
 
 
 def as_served(
