@@ -2,6 +2,7 @@ import os
 import sys
 import threading
 from dataclasses import dataclass
+from itertools import count
 
 import pytest
 
@@ -81,6 +82,21 @@ def sent(monkeypatch):
 
     monkeypatch.setattr(Client, "learn_bytes", watched)
     return numbers
+
+
+@pytest.fixture
+def before_second_block(monkeypatch):
+    send, calls = Client.learn_bytes, count()
+
+    def watch(action):
+        def watched(*args, **query):
+            if next(calls) == 1:
+                action()
+            return send(*args, **query)
+
+        monkeypatch.setattr(Client, "learn_bytes", watched)
+
+    return watch
 
 
 @pytest.fixture

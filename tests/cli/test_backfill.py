@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-from itertools import count
 
 import numpy as np
 import psutil
@@ -78,21 +77,6 @@ def before_merge(monkeypatch):
 
     monkeypatch.setattr(Client, "backfill_bytes", watched)
     return actions.append
-
-
-@pytest.fixture
-def before_second_block(monkeypatch):
-    send, calls = Client.learn_bytes, count()
-
-    def watch(action):
-        def watched(*args, **query):
-            if next(calls) == 1:
-                action()
-            return send(*args, **query)
-
-        monkeypatch.setattr(Client, "learn_bytes", watched)
-
-    return watch
 
 
 def table_of(rows, seed, **columns):
@@ -278,6 +262,21 @@ def test_a_replaced_model_refuses_the_merge(model, on_dask, lake, before_merge, 
     model.create(**OS_ELM)
     assert "deleted, restored or rolled back" in on_dask(lake, status=1).err
     assert model.get().json().get("rows_seen") == (None if event == "delete" else 200)
+
+
+def test_a_rollback_during_the_last_blocks_is_reported(model, on_dask, lake, before_second_block):
+    def roll_back():
+        ok(model.post("/rollback", json={"version": version}))
+
+    post_live(model.create(**OS_ELM), table_of(200, 9))
+    version = ok(model.post("/checkpoints"))["version"]
+    before_second_block(roll_back)
+    error = on_dask(lake, status=1).err
+    assert "Repeat the rollback" in error
+    assert "goes on from there" not in error
+    roll_back()
+    on_dask(lake)
+    assert model.summary()["rows_seen"] == 200 + 2_250
 
 
 def test_a_rollback_undoes_the_merge_and_lost_keys_are_noticed(service, model, on_dask, lake):

@@ -107,6 +107,34 @@ def test_rows_are_learned_again_in_a_second_pass_or_after_a_rollback(command, wr
     assert model.summary()["rows_seen"] == 60
 
 
+@pytest.mark.parametrize("event", ["rollback", "delete"])
+def test_rows_undone_during_a_run_stop_it(command, write, model, before_second_block, event):
+    def undo():
+        if event == "rollback":
+            model.post("/rollback", json={"version": version}).raise_for_status()
+        else:
+            model.request("DELETE").raise_for_status()
+
+    command("learn", write(lines(20)))
+    version = model.post("/checkpoints").json()["version"]
+    before_second_block(undo)
+    error = command("learn", write(lines(80)), "--block-rows", 20, status=1).err
+    assert "Repeat the rollback" in error
+    assert "goes on from there" not in error
+    undo()
+    command("learn", write(lines(80)))
+    assert model.summary()["rows_seen"] == 80
+
+
+def test_a_pipe_goes_on_after_a_rollback(command, write, model, before_second_block):
+    command("learn", write(["n,target", "-1,a", "-2,b"]))
+    version = model.post("/checkpoints").json()["version"]
+    before_second_block(lambda: model.post("/rollback", json={"version": version}))
+    result = command("learn", "-", "--block-rows", 20, stdin=write(lines(60)).read_bytes())
+    assert "rolled back" in result.err
+    assert model.summary()["rows_seen"] == 2 + 40
+
+
 def test_another_target_is_refused_though_every_row_is_learned(command, write):
     command("learn", write(lines(20)))
     assert "'target'" in command("learn", write(lines(20)), "--target", "n", status=1).err

@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from elmstream.cli.files import needs_fewer_rows
 from elmstream.cli.preparing import Inspection, prepare_model
 from elmstream.cli.progress import Progress
 from elmstream.cli.terminal import counted, say, warn, warn_once
+from elmstream.cli.undoing import RowCount, RowsUndone
 from elmstream.client import Client
 from elmstream.errors import Conflict, ElmstreamError, InvalidInput, NotFound, TooLarge
 from elmstream.learning.backfill.reduction import LAST_ROWS
@@ -51,8 +53,8 @@ def learn(client: Client, files: Files, args: Namespace) -> None:
         run = _Run(client, cluster, files, args)
         try:
             run.learn()
-        except (ElmstreamError, KeyboardInterrupt):
-            if run.rows:
+        except (ElmstreamError, KeyboardInterrupt) as error:
+            if run.rows and not isinstance(error, RowsUndone):
                 say(f"Got through {counted(run.rows)}. The same command goes on from there.")
             raise
     if run.skipped:
@@ -91,6 +93,7 @@ class _Run:
         self._roles = Roles(args.target, args.task, args.weight, args.id)
         self._record = LakeRecord(args.paths, args.number)
         self._epochs: list[str] = []
+        self._count = RowCount(0)
         self.rows = self.merged = self.skipped = 0
 
     def learn(self) -> None:
@@ -115,6 +118,7 @@ class _Run:
         """False if the first rows had too little weight to fix the layer, so more must follow."""
         model, number = self._model(), self._args.number
         backfill.check_columns(model.schema)
+        self._count = RowCount(model.rows_seen)
         commits = Commits(self._client, number, model.positions.get(SOURCE))
         head_rows, tail_rows = _rows_in_order(model)
         head_rows = head_rows and max(head_rows, self.rows)  # doubling keeps the attempts few
@@ -214,7 +218,7 @@ class _Run:
             reply = commits.send(partial(self._client.backfill_bytes, data), keys, moves)
         except NotFound:
             raise backfill.replaced() from None
-        warn(reply["warnings"])
+        self._note(reply)
         self.rows, self.merged = self.rows + reply["rows"], self.merged + reply["rows"]
 
     def _learn_in_order(self, files: Sequence[Survey], commits: Commits) -> None:
@@ -233,9 +237,14 @@ class _Run:
             with source.locating_errors(rows):
                 request = partial(post, source.data(rows), source.content_type, key)
                 reply = commits.send(request, [key], {})
-            warn(reply["warnings"])
+            self._note(reply)
             self.rows += len(rows)
             progress.add(len(rows), reply["score"])
+
+    def _note(self, reply: dict[str, Any]) -> None:
+        warn(reply["warnings"])
+        if self._count.fell_before(reply):
+            raise RowsUndone
 
 
 def _rows_in_order(model: Model) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from elmstream.cli.preparing import Inspection, check_flags, prepare_model
 from elmstream.cli.progress import Progress
 from elmstream.cli.refit import add_wait_arguments, model_line, refit
 from elmstream.cli.terminal import counted, say, warn, warn_once
+from elmstream.cli.undoing import RowCount, RowsUndone
 from elmstream.client import Client
 from elmstream.errors import ElmstreamError, InvalidInput, NotFound, TooLarge
 from elmstream.sources.files.opening import Files
@@ -76,7 +77,9 @@ def _learn_on_dask(client: Client, files: Files, args: Namespace) -> None:
 class _Run:
     def __init__(self, client: Client, files: Files, args: Namespace) -> None:
         self._client, self._files, self._args = client, files, args
-        self._inspection = Inspection(client, files, args, prepare_model(client, args))
+        summary = prepare_model(client, args)
+        self._inspection = Inspection(client, files, args, summary)
+        self._count = RowCount(summary.get("rows_seen", 0))
         self._listings = list(listing_digests(files.partitions, files.options))
         self._learned, self._first_file, self._skipped = self._earlier_runs()
         self._total = 0  # rows, with those skipped
@@ -103,8 +106,8 @@ class _Run:
             try:
                 for place, source in self._files.sources(self._first_file):
                     self._learn_file(source, self._listings[place], progress)
-            except (ElmstreamError, KeyboardInterrupt):
-                if progress.rows:
+            except (ElmstreamError, KeyboardInterrupt) as error:
+                if progress.rows and not isinstance(error, RowsUndone):
                     done = counted(progress.rows + self._skipped)
                     say(f"Got through {done}. The same command goes on from there.")
                 raise
@@ -134,6 +137,7 @@ class _Run:
                     feed.block_rows = args.block_rows = len(rows) // 2
                     continue
                 warn(reply["warnings"])
+                self._check_nothing_undone(source, reply)
                 if source.rereadable:
                     sent.append(key)
                     progress.set_total(self._total - self._skipped - feed.skipped)
@@ -146,6 +150,16 @@ class _Run:
         for key in sent:
             self._learned.add(key)
             self._sent[key] = source.name
+
+    def _check_nothing_undone(self, source: Source, reply: dict[str, Any]) -> None:
+        """A pipe may be a live feed, which goes on after a rollback as a follower does."""
+        if self._count.fell_before(reply):
+            if source.rereadable:
+                raise RowsUndone
+            warn_once(
+                "The model was rolled back, restored or deleted during this run. The rows that "
+                "were undone still count as learned, so another run would skip them."
+            )
 
     def _post(self, source: Source, key: BlockKey, rows: Table) -> dict[str, Any]:
         roles = {role: getattr(self._args, role) for role in ("target", "task", "weight", "id")}
