@@ -318,7 +318,7 @@ def test_what_can_not_be_done_is_refused(model, command, on_dask, lake, tmp_path
     for name in ("elmstream.cli.backfill", "elmstream.sources.backfill.cluster"):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert '".[dask]"' in on_dask(lake, status=1).err
+    assert "pip install distributed" in on_dask(lake, status=1).err
     assert model.get().status_code == 404
 
 

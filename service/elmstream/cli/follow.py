@@ -131,8 +131,8 @@ def _reader_type(scheme: str) -> Any:
     except ImportError as error:
         raise InvalidInput(
             "missing_extra",
-            f"Following Kafka needs confluent-kafka ({error}). In elmstream's folder, run: "
-            f'{sys.executable} -m pip install ".[kafka]"',
+            f"Following Kafka needs confluent-kafka ({error}). "
+            f"Run: {sys.executable} -m pip install confluent-kafka",
         ) from None
     return KafkaReader
 

@@ -68,8 +68,7 @@ def _learn_on_dask(client: Client, files: Files, args: Namespace) -> None:
     except ImportError as error:
         raise InvalidInput(
             "missing_extra",
-            f"--dask needs Dask ({error}). In elmstream's folder, run: "
-            f'{sys.executable} -m pip install ".[dask]"',
+            f"--dask needs Dask ({error}). Run: {sys.executable} -m pip install distributed",
         ) from None
     backfill.learn(client, files, args)
 

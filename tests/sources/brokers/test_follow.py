@@ -232,7 +232,7 @@ def test_a_traceback_holds_no_secret(follow, stream, monkeypatch, capsys):
 def test_the_missing_extra_is_named(follow, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     monkeypatch.delitem(sys.modules, "elmstream.sources.brokers.kafka", raising=False)
-    assert '".[kafka]"' in follow("kafka://127.0.0.1:1/t", status=1).err
+    assert "pip install confluent-kafka" in follow("kafka://127.0.0.1:1/t", status=1).err
 
 
 def test_it_backs_off_on_429_and_503(follow, stream, client, monkeypatch):
