@@ -1,4 +1,4 @@
-# Two replicas of the service, and a durable Redis. docs/inference-protocol.md has the steps.
+# Two replicas of the service, and a durable Redis. docs/operations.md has the steps.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
