@@ -139,10 +139,30 @@ class Tracker:
     @classmethod
     def from_state(cls, state: State) -> Self:
         keys = ("H", "Y", "weights", "extends", "anchor", "added")
-        return cls(*(state[key] for key in keys if key in state))
+        tracker = cls(**{key: state[key] for key in keys if key in state})
+        if not tracker._is_sound():
+            raise ValueError("its tracker is malformed")
+        return tracker
+
+    def _is_sound(self) -> bool:
+        (n, k), s, anchor = self.H.shape, self.Y.shape[1], self.anchor
+        if anchor is None:
+            kernel_fits = self.added == 0 and n <= _WINDOW_ROWS
+        else:
+            kernel_fits = anchor.shape == (k, s) and n == _WINDOW_ROWS + self.added
+        return bool(
+            kernel_fits
+            and type(self.added) is int
+            and 0 <= self.added <= _MOST_ADDED_ROWS
+            and self.weights.shape == self.Y.shape[:-1] == (n,)
+            and all(M is None or np.isfinite(M).all() for M in (self.H, self.Y, anchor))
+            and ((self.weights >= 0) & (self.weights < np.inf)).all()
+        )
 
     def _drop_kernel(self) -> None:
+        """The rows that it kept beyond the window go with it."""
         self.anchor, self.added, self._kernel = None, 0, None
+        self.H, self.Y, self.weights = (M[-_WINDOW_ROWS:] for M in (self.H, self.Y, self.weights))
 
 
 def _variance(centred: Array) -> float:
