@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from elmstream.config import ModelConfig
+from elmstream.learning.auto.search import choose_layer
 from tests.support.learners import ArrayModel, bands, curve
 
 
@@ -183,3 +185,14 @@ def test_beside_trees_a_brief_refit_still_learns_wide_rows():
     elm = model.learner.elm.predictor()
     assert elm.layer.rules is None
     assert np.mean(elm.predict(wide[2_000:]).argmax(axis=1) == y[2_000:]) > 0.9
+
+
+@pytest.mark.parametrize("spread", [0, 1e-13, 1e11])
+def test_a_brief_refit_takes_unscaled_inputs_of_any_spread(spread):
+    X, y = bands(1_600)
+    wide = spread * X @ np.random.default_rng(0).standard_normal((5, 260)) + (spread == 0)
+    config = ModelConfig(scale="none", hidden_units=8)
+    Z, Y = wide.astype(np.float32), np.eye(2)[y]
+    with np.errstate(over="raise", invalid="raise"):
+        choice = choose_layer(config, Z, Y, np.ones(1_600), True, None, np.random.default_rng(0))
+    assert np.isfinite(choice.layer(Z)).all()

@@ -167,6 +167,8 @@ class _Search:
         start, Y, weights = W.take(some, axis=1), self._Y[rows], self._weights[rows]
         if brief:
             V = units.leading(self._sample, _TUNED_DIRECTIONS)
+            if not V.size:
+                return best
             start = np.vstack([V.T @ start[:-1] / np.square(V).sum(axis=0)[:, None], start[-1:]])
             found = tuned(start, (self._Z @ V)[rows], Y, weights, classes, self._rng, _BRIEF_STEPS)
             W[:, some] = np.vstack([V @ found[:-1], found[-1:]])

@@ -67,11 +67,17 @@ def principal(Z: Array) -> Array:
 
 
 def leading(Z: Array, count: int) -> Array:
-    """So many principal directions (m×r), scaled so that their variances are less far apart."""
+    """Up to `count` principal directions (m×r), scaled so that their variances are closer.
+
+    There are none if the inputs don't vary, or their variances are beyond float32.
+    """
     Z = Z[:_MOST_DIRECTIONS] if Z.shape[1] > _MOST_DIRECTIONS else Z
     variances, V = decompose(Z - Z.mean(axis=0))
     variances, V = variances[-count:] / len(Z), V[:, -count:]
-    return np.asarray(V * (variances * variances.mean()) ** -0.25, np.float32)
+    with np.errstate(all="ignore"):
+        scales = (variances * (variances.mean() if len(variances) else 0)) ** -0.25
+    usable = ((scales > 0) & (scales < np.inf)).all()
+    return np.asarray(V * scales if usable else V[:, :0], np.float32)
 
 
 def gradients(layer: Layer, beta: Array, Z: Array, rng: np.random.Generator) -> Array:
