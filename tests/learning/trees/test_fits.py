@@ -147,6 +147,11 @@ def test_trees_can_be_switched_on_and_off():
     assert model.accuracy(TEST) < 0.93
 
 
+def test_trees_that_were_switched_on_later_are_stored_as_after_a_load():
+    model = TableModel(trees=False).learn(chessboard(50)).patch(trees=True)
+    assert model.saved() == model.copy().saved()
+
+
 def test_a_model_carries_on_when_its_classes_outgrow_its_trees(mature):
     many = with_column(chessboard(60, 2), "y", np.arange(60))
     model = mature.copy().learn(many[:40]).learn(many[40:])
@@ -164,12 +169,15 @@ def test_a_model_carries_on_when_its_classes_outgrow_its_trees(mature):
         ("others/trees/archive/segments", [["a", 0, 1, 0]] * 2),
         ("background/weights", np.full(16, np.nan)),
         ("totals/weights", np.ones((2, 2))),
+        ("evidence/window/settled", 10**9),
+        ("evidence/window/rows/weights", lambda weights: weights * np.nan),
     ],
 )
 def test_a_snapshot_whose_parts_are_out_of_bounds_is_refused(mature, path, value, monkeypatch):
     model, state = mature.copy().model, unpack(mature.saved())
     *folders, key = path.split("/")
-    reduce(getitem, folders, state["learner"]["ensemble"])[key] = value
+    folder = reduce(getitem, folders, state["learner"]["ensemble"])
+    folder[key] = value(folder[key]) if callable(value) else value
     assert read_snapshot(write_snapshot(model)).rows_seen == 8_000
     monkeypatch.setattr(model, "to_state", lambda: state)
     with pytest.raises(InvalidInput, match="not an intact"):
@@ -195,6 +203,9 @@ def test_trees_with_no_share_win_it_from_one_row_blocks(mature):
 def test_the_trees_predict_the_same_in_a_thread(mature, monkeypatch):
     plain = mature.copy().learn(chessboard(100, 2), 20)
     monkeypatch.setattr("elmstream.learning.ensemble.scoring._SPLITS_FOR_A_THREAD", 0)
+    assert mature.copy().learn(chessboard(100, 2), 20).saved() == plain.saved()
+    # Once the main thread has ended, pools take no more work from those that go on.
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
     assert mature.copy().learn(chessboard(100, 2), 20).saved() == plain.saved()
 
 

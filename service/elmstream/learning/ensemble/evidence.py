@@ -86,7 +86,12 @@ class Scored:
     @classmethod
     def from_state(cls, state: State) -> Self:
         keys = ("numbers", "X", "y", "weights", "fingerprints", "predicted")
-        return cls(*(state[key] for key in keys))
+        rows = cls(*(state[key] for key in keys))
+        arrays = rows.numbers, rows.X, rows.weights, rows.fingerprints, *rows.predicted.values()
+        weighed = ((rows.weights >= 0) & (rows.weights < np.inf)).all()
+        if not weighed or any(len(array) != len(rows) for array in arrays):
+            raise ValueError("its scored rows are malformed")
+        return rows
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,8 @@ class Window:
         long_run: dict[tuple[str, ...], Array] | None = None,
     ) -> Self:
         known = {name: ~np.isnan(values[:, 0]) for name, values in rows.predicted.items()}
-        names = tuple(name for name in sorted(known) if known[name].sum() >= stacking.FEWEST_ROWS)
+        in_order = sorted(known, key=lambda name: (name != "elm", name))
+        names = tuple(name for name in in_order if known[name].sum() >= stacking.FEWEST_ROWS)
         common = np.flatnonzero(np.logical_and.reduce([known[name] for name in names]))
         if len(names) < 2 or len(common) < stacking.FEWEST_ROWS:
             return cls(rows, shares, Blend(), settled)
@@ -235,6 +241,8 @@ class Evidence:
             Blend.from_state(held["blend"]),
             held.get("settled", 0),
         )
+        if window and not 0 <= window.settled <= len(window.rows):  # it would never be cut
+            raise ValueError("its window of scored rows is malformed")
         return cls(window, list(map(Scored.from_state, state["waiting"])))
 
 

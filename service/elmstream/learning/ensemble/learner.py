@@ -273,7 +273,7 @@ class Learner:
             self._statistics = self._statistics.learned(raw.X, y, relative.weights)
         if step.predicted is None or rescaled:  # then no expert predicted what was served
             return step, {}
-        if raw.y.ndim == 1 and not (known or self.trees):  # there is nothing to weigh
+        if raw.y.ndim == 1 and not (self.trees or self._other_predictors()):  # nothing to weigh
             return step, {"elm": step.predicted}
         return step, scores.record(relative, {"elm": step.predicted, **known}, bool(self.trees))
 
@@ -342,6 +342,7 @@ class Learner:
     def _start_trees(self, like: Block) -> None:
         """The ELM's memory gives the archive its first rows."""
         self.others["trees"] = trees = TreesExpert(self.config)
+        self.others = {name: self.others[name] for name in OTHERS if name in self.others}
         if self.elm.memory:
             rows, count, like = self._remembered(self.elm.memory, like)
             trees.start_from(rows, count, like)

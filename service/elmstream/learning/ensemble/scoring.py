@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -53,7 +54,8 @@ class StepScores:
         self.ask("trees", trees, block)
         rows, predict = self._asked["trees"]
         if np.count_nonzero(rows) * trees.forest.cost > _SPLITS_FOR_A_THREAD:
-            self._asked["trees"] = rows, _threads(os.getpid()).submit(predict).result
+            with suppress(RuntimeError):  # no thread is to be had, as after the main one has ended
+                self._asked["trees"] = rows, _threads(os.getpid()).submit(predict).result
 
     def record(self, block: Block, known: dict[str, Array], keep_fields: bool) -> dict[str, Array]:
         """Add a sample to the evidence. Return predictions that cover the scored rows too.
