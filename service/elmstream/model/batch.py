@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from elmstream.learning.arrays import padded
 from elmstream.learning.block import Block
 from elmstream.state import Array, State, narrow
 from elmstream.tables.schema.schema import Schema, Texts
@@ -86,7 +87,7 @@ def join(batches: Sequence[LabelledBatch]) -> LabelledBatch:
     fields = len(schema.categorical)
     joined = LabelledBatch.of(
         schema,
-        np.concatenate([_widen(block.X, fields, np.nan) for block in blocks]),
+        np.concatenate([padded(block.X, fields, np.nan) for block in blocks]),
         np.concatenate([block.y for block in blocks]),
         np.concatenate([block.weights for block in blocks]),
         {
@@ -99,7 +100,7 @@ def join(batches: Sequence[LabelledBatch]) -> LabelledBatch:
     late = np.repeat([one.served is not None for one in batches], [one.rows for one in batches])
     served = np.full((joined.rows, schema.outputs), np.nan)
     served[late] = np.concatenate(
-        [_widen(one.served, schema.outputs, 0) for one in batches if one.served is not None]
+        [padded(one.served, schema.outputs) for one in batches if one.served is not None]
     )
     return replace(joined, late=late, served=served)
 
@@ -108,8 +109,3 @@ def join(batches: Sequence[LabelledBatch]) -> LabelledBatch:
 def _first_fields(field_columns: tuple[str, ...]) -> tuple[int, ...]:
     first: dict[str, int] = {}
     return tuple(first.setdefault(name, at) for at, name in enumerate(field_columns))
-
-
-def _widen(values: Array, width: int, fill: float) -> Array:
-    missing = width - values.shape[1]
-    return np.pad(values, ((0, 0), (0, missing)), constant_values=fill) if missing else values

@@ -240,7 +240,7 @@ class View:
 
     @cached_property
     def _parts(self) -> dict[str, Part]:
-        """None refers to this view. As a cycle, it would keep its arrays until a collection."""
+        """No part refers back to the view: a cycle would keep its arrays until a collection."""
         config, schema, predictor = self.config, self.schema, self.predictor
         rest = {"quality": self.quality, **self.status.to_state()}
 

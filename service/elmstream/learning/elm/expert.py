@@ -26,11 +26,10 @@ from elmstream.state import Array, State
 class ELM(ABC):
     """A subclass says when to refit, and how.
 
-    rows     how many it has learned.
-    largest  for regression, the largest size of each output so far.
-    memory   the rows kept for the next refit.
-
-    Without `new_rounding`, which makes the readout's, every sum is in float64.
+    rows          how many it has learned.
+    largest       for regression, the largest size of each output so far.
+    memory        the rows kept for the next refit.
+    new_rounding  makes the readout's `rounding`. Without it, every sum is in float64.
     """
 
     def __init__(self, config: ModelConfig) -> None:
@@ -84,7 +83,7 @@ class ELM(ABC):
         return Step(predicted, refitted, drift, error, self._unused(rows), reweighting)
 
     def reconfigure(self, config: ModelConfig) -> None:
-        """Of the keys that may change, only `half_life` matters here. It holds from now on."""
+        """`half_life` holds from now on. `trees` may make it an ensemble, which rounds its sums."""
         self.config, network = config, self.network
         self.new_rounding = Loading if config.is_ensemble else None
         if network:

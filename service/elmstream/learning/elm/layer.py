@@ -8,7 +8,7 @@ import numpy as np
 from elmstream.learning.elm.rules import Rules
 from elmstream.state import Array, State
 
-# The sigmoid passes over its input five times.
+# The sigmoid passes over its input five times, so it is given tiles that stay in the cache.
 _TILE_CELLS = 2**16
 
 

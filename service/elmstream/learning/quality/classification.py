@@ -130,10 +130,8 @@ class ClassificationMetrics:
 def classification_scores(
     y: Array, predicted: Array, threshold: Threshold | None, means: Means
 ) -> list[Metrics]:
-    right, losses = (
-        means(predicted_classes(predicted, threshold) == y),
-        means(_losses(y, predicted)),
-    )
+    right = means(predicted_classes(predicted, threshold) == y)
+    losses = means(_losses(y, predicted))
     return [
         {"accuracy": share, "log_loss": loss} for share, loss in zip(right, losses, strict=True)
     ]

@@ -2,5 +2,5 @@
 
 Start at `writer.py`. It takes `jobs` from a model's queue, brings its copy of the model up to date
 (`loading`), applies them to a `transaction`, and hands the result to `store/commit.py`.
-`reader.py` serves predictions from the latest commit.
+`reader.py` keeps the view of the latest commit, which predictions are served from.
 """
