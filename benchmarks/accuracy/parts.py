@@ -41,7 +41,9 @@ _STREAM_PARTS: dict[str, Switch] = {
     "nothing": nullcontext,
     "leaving out runs": _set(validation, "_LONGEST_RUN", 1),
     "the slow correction": _set(forgetting.Forgetting, "_solve_slow", lambda *_: None),
-    "the tracker": _set(forgetting.Tracker, "track", lambda _self, beta, _constant: 0 * beta),
+    "the fast correction": _set(
+        forgetting.Tracker, "track", lambda _self, beta, _constant: 0 * beta
+    ),
     "refits on a change": _set(schedule.Schedule, "has_changed", lambda *_: False),
 }
 

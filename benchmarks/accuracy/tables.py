@@ -70,9 +70,23 @@ def tables(results: Results) -> dict[str, str]:
 
 
 def filled(page: str, results: Results) -> str:
-    """The page with each named table replaced."""
+    """The page with each named table renewed. A set keeps the cells that the results lack."""
     fresh = tables(results)
-    return _NAMED_TABLE.sub(lambda found: found[1] + fresh[found[2]], page)
+
+    def renewed(found: re.Match) -> str:
+        (titles, _, *rows), old = _cells(fresh[found[2]]), _cells(found[0])
+        kept = {row[0]: dict(zip(old[0], row, strict=True)) for row in old[2:]}
+        for row in rows:
+            earlier = kept.get(row[0], {})
+            row[:] = [new or earlier.get(title, "") for title, new in zip(titles, row, strict=True)]
+        return found[1] + _markdown(titles, rows or old[2:])
+
+    return _NAMED_TABLE.sub(renewed, page)
+
+
+def _cells(table: str) -> list[list[str]]:
+    lines = (line for line in table.splitlines() if line.startswith("|"))
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
 
 
 def _stress_rows(results: Results) -> Iterator[list[str]]:

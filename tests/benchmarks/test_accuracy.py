@@ -126,7 +126,8 @@ def test_a_miss_counts_in_its_quartile_and_twenty_times_in_the_interval_score():
 
 def test_the_page_gets_results_by_the_protocol_and_no_experiment(folder):
     file, page = folder / "results.jsonl", folder / "page.md"
-    page.write_text("Above\n\n<!-- table: classes -->\n| stale |\n\nBelow\n")
+    old = "| Set | `auto` |\n| --- | --- |\n| sick | stale |\n| adult | kept |\n"
+    page.write_text(f"Above\n\n<!-- table: classes -->\n{old}\nBelow\n")
     command = ["score", str(folder), "sick", "--seeds", "1", "--results", str(file)]
     main(command)
     main([*command, "--learner", "lightgbm-tuned"])
@@ -134,7 +135,7 @@ def test_the_page_gets_results_by_the_protocol_and_no_experiment(folder):
     main(["tables", str(file), "--page", str(page)])
     text = page.read_text()
     assert len(results.read(file)) == 3
-    assert "| sick | 100.0 | 100.0 |  |" in text
+    assert "| sick | 100.0 | 100.0 |  |" in text and "| adult | kept |" in text
     assert text.startswith("Above\n") and text.endswith("|\n\nBelow\n") and "stale" not in text
 
 
