@@ -250,6 +250,11 @@ class ModelConfig(_Strict):
         return self.trees or self.linear or self.target_statistics
 
     @property
+    def fixed_half_life(self) -> float | None:
+        """The half-life, if it is a number of rows."""
+        return self.half_life if isinstance(self.half_life, float) else None
+
+    @property
     def format(self) -> int:
         """The oldest stored format that can hold this config."""
         new_types = any(kind not in _FORMAT_1_TYPES for kind in self.columns.values())

@@ -159,8 +159,6 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         model = self._model if self.__sklearn_is_fitted__() else self._new_model(X, y)
-        elm = model.learner.elm  # no replica or backfill has to reach the same β
-        elm.new_rounding = elm.new_rounding or ErrorBudget
         y = self._targets(y)
         if weights is not None:
             weights = column_or_1d(weights, dtype=np.float64)
@@ -215,7 +213,10 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
             inputs = map(str, getattr(X, "column_names", None) or X.columns)
             if name.casefold() not in map(str.casefold, inputs):
                 keys.setdefault("target", name)
-        return configuring.create(keys, NO_LIMITS)
+        model = configuring.create(keys, NO_LIMITS)
+        elm = model.learner.elm  # no replica has to reach the same β, and no stored model changes
+        elm.new_rounding = elm.new_rounding or ErrorBudget
+        return model
 
     def _rows(self, X: Any) -> Any:
         """Named columns match by name, as in the service. Others get scikit-learn's checks."""

@@ -23,7 +23,7 @@ def batches_of(table: LabelledBatch, config: ModelConfig) -> Iterator[LabelledBa
     """
     block = table.block
     rows, weights = np.arange(table.rows), block.weights
-    if not isinstance(config.half_life, float | int):
+    if config.fixed_half_life is None:
         if not (weights % 1).any() and weights.sum() <= max(table.rows, MOST_COPIES):
             rows, weights = np.repeat(rows, weights.astype(np.intp)), np.ones(table.rows)
         table = _with_sorted_classes(table)

@@ -42,10 +42,10 @@ def refit(
     rng: np.random.Generator,
 ) -> Network:
     """Each row stands for `copies` rows of the stream, and counts for as many in the readout."""
-    if isinstance(config.half_life, float):
+    if half_life := config.fixed_half_life:
         ages = rows.numbers[-1] - rows.numbers
-        kept = ages <= _HALF_LIVES_KEPT * config.half_life
-        rows = replace(rows, weights=rows.weights * decay(ages, config.half_life))[kept]
+        kept = ages <= _HALF_LIVES_KEPT * half_life
+        rows = replace(rows, weights=rows.weights * decay(ages, half_life))[kept]
         copies = copies[kept]
 
     sample = rows.sample(min(_MOST_ROWS, _MOST_CELLS // max(rows.X.shape[1], 1)), rng)

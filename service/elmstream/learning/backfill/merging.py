@@ -7,7 +7,6 @@ import numpy as np
 from elmstream.learning.arrays import padded, with_fields
 from elmstream.learning.auto.expert import AutoELM
 from elmstream.learning.auto.schedule import SHIFT_ROWS, has_shifted
-from elmstream.learning.backfill.reducing import fixed_half_life
 from elmstream.learning.backfill.reduction import LAST_ROWS, Counts, Reduction, renumbered
 from elmstream.learning.block import Block
 from elmstream.learning.elm.network import Network
@@ -38,7 +37,7 @@ def merge(
 
     network.widen(like.outputs)
     if same_layer:
-        _add_sums(network, reduction, fixed_half_life(learner.config))
+        _add_sums(network, reduction, learner.config.fixed_half_life)
     network.publish()
     if isinstance(elm, AutoELM) and elm.memory:
         sample = _joined(reduction.memory, first, like)

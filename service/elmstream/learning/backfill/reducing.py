@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from elmstream.config import ModelConfig
 from elmstream.learning.arrays import chunks
 from elmstream.learning.backfill.reduction import Counts, Reduction
 from elmstream.learning.block import Block
@@ -28,10 +27,6 @@ from elmstream.state import Array
 _STEP_ROWS = 1_000
 # The linear expert learns in the merge, while other blocks wait. These keep that to a few seconds.
 _LINEAR_ROWS, _LINEAR_CELLS = 2**17, 2**23
-
-
-def fixed_half_life(config: ModelConfig) -> float | None:
-    return config.half_life if isinstance(config.half_life, float) else None
 
 
 def linear_rows(learner: Learner, fields: int) -> int:
@@ -79,7 +74,7 @@ class Reducer:
         # A sample's size varies by about its root, and the memory must get enough.
         remembered = memory.capacity + 8 * round(memory.capacity**0.5) if memory else 0
         newest = linear_rows(learner, fields)
-        half_life, totals = fixed_half_life(config), learner.counts()[2]
+        half_life, totals = config.fixed_half_life, learner.counts()[2]
         return cls(predictor, half_life, totals, rows, remembered, archived, newest)
 
     def reduce(

@@ -191,6 +191,6 @@ class ELM(ABC):
     def _update(
         self, network: Network, forward: ForwardPass, shift: Shift | None, rng: np.random.Generator
     ) -> float | None:
-        half_life = self.config.half_life if isinstance(self.config.half_life, float) else None
+        half_life = self.config.fixed_half_life
         recurring = self.runs.recurring(forward.rows.y) if network.forgetting else None
         return network.learn(forward, half_life, self._rbm_rate_scale(), recurring, shift, rng)

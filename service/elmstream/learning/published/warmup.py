@@ -19,8 +19,8 @@ from elmstream.learning.rows import Rows
 
 def refit(config: ModelConfig, rows: Rows, block: Block) -> Network:
     rng, weights = np.random.default_rng(config.seed), rows.weights
-    if isinstance(config.half_life, float):
-        weights = weights * decay(rows.numbers[-1] - rows.numbers, config.half_life)
+    if half_life := config.fixed_half_life:
+        weights = weights * decay(rows.numbers[-1] - rows.numbers, half_life)
     encoder = Encoder.fit(rows.X, rows.weights, block.categorical, config.scale)
     targets = Targets.fit(rows.y, rows.weights, config.scale != "none")
     Z, Y = encoder(rows.X), targets.encode(rows.y, block.outputs)

@@ -131,7 +131,7 @@ class TreesExpert:
                 shape.outputs,
                 excluded,
                 change_at if config.half_life == "auto" else 0,
-                config.half_life if isinstance(config.half_life, float) else None,
+                config.fixed_half_life,
                 config.seed,
             )
         self._drop_unused_segments()
