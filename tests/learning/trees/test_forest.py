@@ -1,6 +1,7 @@
 """Trees as plain arrays, against LightGBM's own."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 
 import lightgbm
@@ -28,6 +29,7 @@ def test_the_arrays_predict_as_the_booster_does(trained):
     assert forest.sets.max() > 2**32 and forest.leaves.min() == 1
     restored = Forest.from_state(unpack(pack(forest.to_state())))
     assert restored.scores(T) == pytest.approx(booster.predict(T, raw_score=True), abs=1e-5)
+    assert np.array_equal(deepcopy(restored).scores(T), restored.scores(T))
 
 
 def test_threads_that_share_a_forest_of_several_boosters_get_its_scores(trained, monkeypatch):

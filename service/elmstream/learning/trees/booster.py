@@ -43,6 +43,9 @@ class Booster:
         self._check(status)
         return scores
 
+    def __deepcopy__(self, memo: Any) -> "Booster":
+        return self
+
     def _check(self, status: int) -> None:
         if status:
             raise RuntimeError(self._library.LGBM_GetLastError().decode())
