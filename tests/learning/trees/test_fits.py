@@ -12,7 +12,7 @@ from elmstream.errors import InvalidInput
 from elmstream.learning.trees.archive import read_segment
 from elmstream.model.snapshot import read_snapshot, write_snapshot
 from elmstream.state import unpack
-from tests.support.tables import AS_FORMAT_1, TableModel, chessboard, with_column
+from tests.support.tables import AS_FORMAT_1, TableModel, chessboard, payments, with_column
 
 TEST = chessboard(2_000, 1)
 
@@ -220,3 +220,16 @@ def test_a_commit_leaves_nothing_for_the_garbage_collector(mature):
         assert stored and model.saved() and gc.collect() == 0
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("parts", [1, 3])
+def test_on_rows_sorted_by_class_the_blend_is_no_worse_than_the_elm(first, parts):
+    table, test = payments(3_000, level=-1), payments(2_000, 1, level=-1)
+    order = np.lexsort((table["y"].to_numpy() != first, np.arange(3_000) * parts // 3_000))
+    rows = table.take(order).drop_columns("at")
+    blend, alone = (
+        TableModel(task="classification", **config).learn(rows).accuracy(test.drop_columns("at"))
+        for config in ({}, AS_FORMAT_1)
+    )
+    assert blend > alone - 0.03

@@ -28,6 +28,10 @@ class ClassRuns:
             return np.ones(len(y), bool)
         return np.asarray(self.counts[y] >= _RUNS_TO_RECUR)
 
+    @property
+    def any_recurs(self) -> bool:
+        return bool((self.counts >= _RUNS_TO_RECUR).any())
+
     def is_mixed(self, y: Array) -> bool:
         """Whether rows could train a model alone. A run of one class, or of new ones, could not."""
         return y.ndim == 2 or len(np.unique(y[self.recurring(y)])) > 1

@@ -26,6 +26,7 @@ _MOST_CELLS = 2**20
 _REFRESH_ROWS = 32
 _UNSETTLED_SHARE = 1 / 8
 _MOST_COPIES = 3
+_RUNS_A_CLASS = 4
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,14 @@ class Window:
         common = np.flatnonzero(np.logical_and.reduce([known[name] for name in names]))
         if len(names) < 2 or len(common) < stacking.FEWEST_ROWS:
             return cls(rows, shares, Blend(), settled)
+        # A few long runs, as in a sorted file, would use the classes' shares to favour the last.
+        runs = 1 + np.count_nonzero(np.diff(rows.y[:settled]))
+        is_mixed = rows.y.ndim == 2 or runs > _RUNS_A_CLASS * len(shares)
+        prior = shares if is_mixed else np.full(len(shares), 1 / len(shares))
 
         def record(some: Array) -> stacking.Record:
             predicted = {name: rows.predicted[name][some] for name in names}
-            return stacking.Record(predicted, rows.y[some], rows.weights[some], shares)
+            return stacking.Record(predicted, rows.y[some], rows.weights[some], prior)
 
         long_run, early = dict(long_run or {}), common[common < settled]
         if len(early) < stacking.FEWEST_ROWS or _has_outgrown(len(common), len(early)):

@@ -275,7 +275,8 @@ class Learner:
             return step, {}
         if raw.y.ndim == 1 and not (self.trees or self._other_predictors()):  # nothing to weigh
             return step, {"elm": step.predicted}
-        return step, scores.record(relative, {"elm": step.predicted, **known}, bool(self.trees))
+        known, recurring = {"elm": step.predicted, **known}, elm.runs.recurring(raw.y)
+        return step, scores.record(relative, known, recurring, keep_fields=bool(self.trees))
 
     def _measure_relevance(self, block: Block) -> None:
         elm = self.elm
@@ -311,7 +312,9 @@ class Learner:
             return block
         if len(block):
             self._vocabulary = self._vocabulary.added(block.X, block.categorical)
-        if self.config.target_statistics and len(self._vocabulary.ids):
+        # In a file sorted by class, a row's statistics would give away its place, and so its class.
+        is_mixed = self._statistics.table or block.y.ndim == 2 or self.elm.runs.any_recurs
+        if self.config.target_statistics and len(self._vocabulary.ids) and is_mixed:
             self._statistics = self._statistics.extended(block, self._vocabulary.ids)
         return self._statistics.block(block)
 
