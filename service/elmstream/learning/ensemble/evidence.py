@@ -26,7 +26,7 @@ _MOST_CELLS = 2**20
 _REFRESH_ROWS = 32
 _UNSETTLED_SHARE = 1 / 8
 _MOST_COPIES = 3
-_RUNS_A_CLASS = 4
+_FEW_RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Window:
             return cls(rows, shares, Blend(), settled)
         # A few long runs, as in a sorted file, would use the classes' shares to favour the last.
         runs = 1 + np.count_nonzero(np.diff(rows.y[:settled]))
-        is_mixed = rows.y.ndim == 2 or runs > _RUNS_A_CLASS * len(shares)
+        is_mixed = rows.y.ndim == 2 or runs > _FEW_RUNS
         prior = shares if is_mixed else np.full(len(shares), 1 / len(shares))
 
         def record(some: Array) -> stacking.Record:

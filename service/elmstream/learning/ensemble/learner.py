@@ -275,8 +275,10 @@ class Learner:
             return step, {}
         if raw.y.ndim == 1 and not (self.trees or self._other_predictors()):  # nothing to weigh
             return step, {"elm": step.predicted}
-        known, recurring = {"elm": step.predicted, **known}, elm.runs.recurring(raw.y)
-        return step, scores.record(relative, known, recurring, keep_fields=bool(self.trees))
+        known = {"elm": step.predicted, **known}
+        return step, scores.record(
+            relative, known, self._is_mixed(raw), keep_fields=bool(self.trees)
+        )
 
     def _measure_relevance(self, block: Block) -> None:
         elm = self.elm
@@ -312,11 +314,17 @@ class Learner:
             return block
         if len(block):
             self._vocabulary = self._vocabulary.added(block.X, block.categorical)
-        # In a file sorted by class, a row's statistics would give away its place, and so its class.
-        is_mixed = self._statistics.table or block.y.ndim == 2 or self.elm.runs.any_recurs
-        if self.config.target_statistics and len(self._vocabulary.ids) and is_mixed:
+        usable_ids = len(self._vocabulary.ids) and (self._statistics.table or self._is_mixed(block))
+        if self.config.target_statistics and usable_ids:
             self._statistics = self._statistics.extended(block, self._vocabulary.ids)
         return self._statistics.block(block)
+
+    def _is_mixed(self, block: Block) -> bool:
+        """Until a class recurs, the rows may be sorted by class.
+
+        Then the blend would favour the last, and a row's statistics would give its class away.
+        """
+        return block.y.ndim == 2 or self.elm.runs.any_recurs
 
     def _linear_can_start(self, block: Block) -> bool:
         linear = self.others.get("linear")

@@ -58,19 +58,18 @@ class StepScores:
                 self._asked["trees"] = rows, _threads(os.getpid()).submit(predict).result
 
     def record(
-        self, block: Block, known: dict[str, Array], recurring: Array, keep_fields: bool
+        self, block: Block, known: dict[str, Array], counts: bool, keep_fields: bool
     ) -> dict[str, Array]:
-        """Add a sample to the evidence. Return predictions that cover the scored rows too.
+        """If it `counts`, add a sample to the evidence. Return predictions of the scored rows too.
 
         `known` is n×s for each expert that predicted the rows in the course of learning them.
-        Only rows of `recurring` classes count. Those of a sorted file would all favour the last.
         """
         known, elm, (taken, factors) = dict(known), known["elm"], self._sample
         for name, (rows, result) in self._asked.items():
             known[name] = np.full_like(elm, np.nan)
             if rows.any():
                 known[name][rows] = widened(result(), elm[rows])
-        if (taken := taken & recurring).any():
+        if counts and taken.any():
             X = np.zeros((np.count_nonzero(taken), 0), np.float32)
             if keep_fields:
                 X = as_float32(block.X[taken], np.array(block.categorical, bool))
