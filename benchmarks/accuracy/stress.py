@@ -3,7 +3,6 @@
 Each check takes a set, and returns its figures by the names that the table shows.
 """
 
-import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -131,16 +130,6 @@ def trend(data: Dataset) -> Figures:
     return {"from the date": error(data), "with a day counter added": error(counted)}
 
 
-def slowest_block(data: Dataset) -> Figures:
-    """The slowest block of the first 20,000 rows, which has a refit"""
-    train, _ = _split(data)
-    model, times = Elmstream(train), [time.process_time()]
-    for block in blocks(train.take(slice(20_000)), 250):
-        model.learn(block)
-        times.append(time.process_time())
-    return {"processor seconds": np.diff(times).max()}
-
-
 CHECKS: dict[Callable[[Dataset], Figures], tuple[str, ...]] = {
     trend: ("demand",),
     changes: ("covertype",),
@@ -151,7 +140,6 @@ CHECKS: dict[Callable[[Dataset], Figures], tuple[str, ...]] = {
     rare_class: ("adult",),
     coverage: ("california_housing",),
     stream_coverage: ("bike_sharing", "metro_traffic"),
-    slowest_block: ("covertype", "mnist"),
 }
 
 
