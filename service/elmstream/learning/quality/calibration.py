@@ -98,7 +98,7 @@ def margins(curve: Array, level: float) -> Array:
 
 
 def _quantiles(residuals: Array) -> Array:
-    """levels×s, by Weibull's rule. np.quantile takes five times as long for so many levels."""
+    """levels×s, by Weibull's rule. One sort serves all the levels."""
     n = len(residuals)
     columns = np.sort(np.ascontiguousarray(residuals.T))
     return np.stack([np.interp(_LEVELS * (n + 1) - 1, np.arange(n), own) for own in columns], 1)
