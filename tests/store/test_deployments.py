@@ -227,6 +227,24 @@ async def test_a_replaced_primary_is_left_though_it_still_answers(started, tmp_p
     assert replication(old)["role"] == "master"
 
 
+@pytest.mark.parametrize("mode", ["single", "sentinel"])
+async def test_dropping_idle_connections_fails_no_command(started, tmp_path, open_store, mode):
+    server = started(RedisServer(tmp_path))
+    if mode == "sentinel":
+        server = started(Sentinel(tmp_path, f"sentinel monitor mymaster 127.0.0.1 {server.port} 1"))
+    redis = open_store(redis_url=f"redis://127.0.0.1:{server.port}", redis_mode=mode).redis
+
+    async def after(turns, call):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return await call
+
+    for lead in range(-4, 5):
+        await redis.command("PING")
+        calls = after(lead, redis.command("ECHO", "here")), after(-lead, redis.reconnect())
+        assert await asyncio.gather(*calls) == [b"here", None]
+
+
 async def test_waiting_for_only_some_replicas_is_warned_of(started, tmp_path, open_store):
     primary, *replicas = (started(RedisServer(tmp_path)) for _ in range(3))
     for replica in replicas:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import SentinelConnectionPool
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 
@@ -34,6 +35,21 @@ def keeping_cancellation() -> Iterator[None]:
     finally:
         if task.cancelling() > before:
             raise asyncio.CancelledError
+
+
+class _Pool(ConnectionPool):
+    async def disconnect(self, inuse_connections: bool = True) -> None:
+        """redis-py leaves idle connections on offer as it closes them, which fails a command."""
+        if inuse_connections:
+            await super().disconnect()
+            return
+        idle, self._available_connections = self._available_connections, []
+        closing = (connection.disconnect() for connection in idle)
+        await asyncio.gather(*closing, return_exceptions=True)
+
+
+class _SentinelPool(_Pool, SentinelConnectionPool):
+    pass
 
 
 class Client:
@@ -120,7 +136,7 @@ def connect(settings: Settings) -> Client:
             return ClusterClient(RedisCluster.from_url(url, **nodes, **_tls(url), **_options()))
         if settings.redis_mode == "sentinel":
             return _through_sentinels(url, settings)
-        pool: Any = ConnectionPool(**{**parse_url(url), **_tls(url), **_options()})
+        pool: Any = _Pool(**{**parse_url(url), **_tls(url), **_options()})
         pool.make_connection()  # refuses an unknown option now, not on every request
         return Client(Redis.from_pool(pool))
     except (ValueError, TypeError, RedisError, RedisClusterException):
@@ -172,5 +188,7 @@ def _through_sentinels(url: str, settings: Settings) -> Client:
             "password": password.get_secret_value() if password else None,
         },
     )
-    primary = sentinel.master_for(settings.sentinel_master, **{**given, **_options()})
+    primary = sentinel.master_for(
+        settings.sentinel_master, connection_pool_class=_SentinelPool, **{**given, **_options()}
+    )
     return SentinelClient(sentinel, primary)
