@@ -1,8 +1,7 @@
 """Internal. What the classifier and the regressor share."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from warnings import warn
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from elmstream.config import ModelConfig, Task
 from elmstream.errors import InvalidInput, Notice
@@ -167,7 +166,7 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             body = from_python(X, y, weights, NO_LIMITS)
             batch, notices = model.admit(body, NO_ROLES, NO_LIMITS)
-            with _one_blas_thread():
+            with _blas().limit(limits=1):
                 for part in batches_of(batch, model.config) if whole else [batch]:
                     notices += model.learn([part]).warnings
                 if whole:
@@ -261,21 +260,9 @@ class ELMEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 @cache
-def _blas_libraries() -> list[LibController]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def _blas() -> ThreadpoolController:
     """numpy and scipy each bring a BLAS, and with several threads they slow each other down."""
-    before = [(library, library.num_threads) for library in _blas_libraries()]
-    for library, _ in before:
-        library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for library, threads in before:
-            library.set_num_threads(threads)
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _in_double(view: View) -> View:

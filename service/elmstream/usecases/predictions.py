@@ -21,7 +21,6 @@ from elmstream.usecases.commits.jobs import Reply
 from elmstream.usecases.commits.reader import Reader
 from elmstream.usecases.commits.threads import LONG_JOBS, LONG_SECONDS
 from elmstream.usecases.labels.rows import encode_rows
-from elmstream.usecases.names import require
 
 # So few rows take less time to predict than to hand to a thread.
 INLINE_ROWS = 16
@@ -71,8 +70,7 @@ class Predictions:
         explain: int | None = None,
     ) -> Reply:
         """With `ids`, keep the rows for their labels."""
-        latest = await self._reader.latest(name)
-        require(name, latest.head)
+        latest = await self._reader.existing(name)
         view = latest.view
         check_cells(body.rows, view.schema, self._settings)
         check_predicting_time(view, body.rows, self._settings)

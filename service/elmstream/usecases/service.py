@@ -67,8 +67,7 @@ class Models:
             return await self._change(
                 name, lambda transaction: {"arrays": transaction.model.arrays(arrays)}
             )
-        latest = await self._reader.latest(name)
-        require(name, latest.head)
+        latest = await self._reader.existing(name)
         summary = await asyncio.to_thread(latest.view.summary)
         return await self._complete(name, latest.head, {"version": latest.head.version, **summary})
 

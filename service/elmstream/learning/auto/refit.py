@@ -15,7 +15,7 @@ from elmstream.learning.elm.least_squares import RecursiveLeastSquares, weighted
 from elmstream.learning.elm.network import Network
 from elmstream.learning.elm.predictor import ELMPredictor
 from elmstream.learning.elm.rbm import RBM
-from elmstream.learning.elm.single import Loading
+from elmstream.learning.elm.single import Rounding
 from elmstream.learning.features.encoder import Encoder
 from elmstream.learning.features.targets import Targets
 from elmstream.learning.quality.calibration import Calibration
@@ -39,6 +39,7 @@ def refit(
     block: Block,
     excluded: tuple[int, ...],
     earlier: Network | None,
+    rounding: Rounding | None,
     rng: np.random.Generator,
 ) -> Network:
     """Each row stands for `copies` rows of the stream, and counts for as many in the readout."""
@@ -72,7 +73,7 @@ def refit(
 
     layer, validation = choice.layer, sample[choice.validation]
     readout = RecursiveLeastSquares.empty(layer.width, block.outputs, choice.ridge)
-    readout.rounding = Loading() if config.is_ensemble else None
+    readout.rounding = rounding
     calibration = Calibration.of(targets.decode(choice.left_out), validation.y, validation.weights)
     predictor = ELMPredictor(encoder, targets, layer, readout.beta, calibration.curve)
     network = Network(predictor, readout, calibration, _rbm(config, layer, Z[-_CHUNK_ROWS:]))

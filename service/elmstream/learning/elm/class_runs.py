@@ -28,9 +28,9 @@ class ClassRuns:
             return np.ones(len(y), bool)
         return np.asarray(self.counts[y] >= _RUNS_TO_RECUR)
 
-    @property
-    def any_recurs(self) -> bool:
-        return bool((self.counts >= _RUNS_TO_RECUR).any())
+    def may_be_sorted(self, y: Array) -> bool:
+        """Whether the stream that `y` is from may be sorted by class: until any class recurs."""
+        return y.ndim == 1 and not (self.counts >= _RUNS_TO_RECUR).any()
 
     def is_mixed(self, y: Array) -> bool:
         """Whether rows could train a model alone. A run of one class, or of new ones, could not."""

@@ -101,8 +101,7 @@ class Network:
         if self.rbm:
             error = _train(self.rbm, forward, rate_scale, rng)
             layer = layer.with_rbm_weights(self.rbm.W)
-
-        self.predictor = replace(self.predictor, layer=layer)
+            self.predictor = replace(self.predictor, layer=layer)
 
         for chunk, some in enumerate(forward.chunks):
             (Z, H), Y, weights = forward.hidden(chunk), forward.Y[some], rows.weights[some]

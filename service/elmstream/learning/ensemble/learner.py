@@ -276,9 +276,8 @@ class Learner:
         if raw.y.ndim == 1 and not (self.trees or self._other_predictors()):  # nothing to weigh
             return step, {"elm": step.predicted}
         known = {"elm": step.predicted, **known}
-        return step, scores.record(
-            relative, known, self._is_mixed(raw), keep_fields=bool(self.trees)
-        )
+        counts = not elm.runs.may_be_sorted(raw.y)  # the blend would favour the last class
+        return step, scores.record(relative, known, counts, keep_fields=bool(self.trees))
 
     def _measure_relevance(self, block: Block) -> None:
         elm = self.elm
@@ -314,17 +313,12 @@ class Learner:
             return block
         if len(block):
             self._vocabulary = self._vocabulary.added(block.X, block.categorical)
-        usable_ids = len(self._vocabulary.ids) and (self._statistics.table or self._is_mixed(block))
-        if self.config.target_statistics and usable_ids:
-            self._statistics = self._statistics.extended(block, self._vocabulary.ids)
+        ids = self._vocabulary.ids
+        # In rows sorted by class, a row's statistics would give its class away.
+        can_count = self._statistics.table or not self.elm.runs.may_be_sorted(block.y)
+        if self.config.target_statistics and len(ids) and can_count:
+            self._statistics = self._statistics.extended(block, ids)
         return self._statistics.block(block)
-
-    def _is_mixed(self, block: Block) -> bool:
-        """Until a class recurs, the rows may be sorted by class.
-
-        Then the blend would favour the last, and a row's statistics would give its class away.
-        """
-        return block.y.ndim == 2 or self.elm.runs.any_recurs
 
     def _linear_can_start(self, block: Block) -> bool:
         linear = self.others.get("linear")

@@ -62,7 +62,8 @@ class Quality:
                 ClassificationMetrics() if y.ndim == 1 else RegressionMetrics.empty(outputs)
             )
         weights = np.minimum(weights, _MAX_WEIGHT)
-        scored = _scorable(y, predicted, weights)
+        rows = _scorable(predicted, weights)
+        scored = predicted is not None and len(rows) and (y[rows], predicted[rows], weights[rows])
         if isinstance(self._metrics, ClassificationMetrics):
             self._metrics.grow(outputs)
             if scored:
@@ -130,9 +131,9 @@ def block_scores(
 
     None for a block in which no row can be scored.
     """
-    if predicted is None or not predicted.size:
+    rows = _scorable(predicted, weights)
+    if predicted is None or not len(rows):
         return [None] * len(starts)
-    rows = np.flatnonzero((weights > 0) & ~np.isnan(predicted).any(axis=1))
     y, predicted, weights = y[rows], predicted[rows], np.minimum(weights[rows], _MAX_WEIGHT)
     blocks = np.searchsorted(starts, rows, side="right") - 1
     totals = np.bincount(blocks, weights, len(starts)).tolist()
@@ -147,12 +148,8 @@ def block_scores(
     return [score if total else None for score, total in zip(scores, totals, strict=True)]
 
 
-def _scorable(
-    y: Array, predicted: Array | None, weights: Array
-) -> tuple[Array, Array, Array] | None:
+def _scorable(predicted: Array | None, weights: Array) -> Array:
+    """The indices of the rows that have a weight and a prediction."""
     if predicted is None or not predicted.size:
-        return None
-    kept = (weights > 0) & ~np.isnan(predicted).any(axis=1)
-    if kept.all():
-        return y, predicted, weights
-    return (y[kept], predicted[kept], weights[kept]) if kept.any() else None
+        return np.zeros(0, np.intp)
+    return np.flatnonzero((weights > 0) & ~np.isnan(predicted).any(axis=1))

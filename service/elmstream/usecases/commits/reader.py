@@ -13,6 +13,7 @@ from elmstream.store.store import Store
 from elmstream.tables.schema.schema import Schema
 from elmstream.usecases.commits.batcher import Batcher
 from elmstream.usecases.commits.cache import byte_cache
+from elmstream.usecases.names import require
 
 # An update this small takes less time than handing it to a thread.
 _INLINE_BYTES = 2**19
@@ -39,6 +40,12 @@ class Reader:
         future: asyncio.Future[Latest] = asyncio.get_running_loop().create_future()
         self._batcher.add(name, future)
         return future
+
+    async def existing(self, name: str) -> Latest:
+        """As `latest`, but raise if there is no such model."""
+        latest = await self.latest(name)
+        require(name, latest.head)
+        return latest
 
     def forget(self, name: str) -> None:
         self._cache.pop(name, None)
