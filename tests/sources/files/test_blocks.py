@@ -88,6 +88,22 @@ def test_only_a_last_row_of_totals_is_left_out():
 
 
 @pytest.mark.parametrize(
+    ("last", "lines"),
+    [
+        ("2024,Total,a,3", [2, 3]),
+        ('"2024, all",,"Grand total",3', [2, 3]),
+        (' "" , Total:,,3', [2, 3]),
+        ('2024,"x,Total,z",a,3', [2, 3, 4]),
+        ("2024,Total Oil,a,3", [2, 3, 4]),
+        ("2024,x,a,Total", [2, 3, 4]),
+    ],
+)
+def test_totals_may_be_named_in_any_of_the_first_three_cells(last, lines):
+    text = f"year,shop,kind,y\n2024,x,a,1\n2024,z,b,2\n{last}\n"
+    assert cut(text, 9, warn=[].append)[0].lines == lines
+
+
+@pytest.mark.parametrize(
     ("text", "hint"),
     [
         ('a,y\n1,p\n2,"p\n3,p\n', "Line 3"),
