@@ -149,6 +149,12 @@ def test_whole_numbers_that_a_float_would_merge_are_categories():
     assert codes(Stream(algorithm="os-elm").learn(column(ids)).warnings) == ["looks_like_id"]
 
 
+@pytest.mark.parametrize("algorithm", ["auto", "os-elm"])
+def test_the_warning_of_a_unique_id_says_how_to_leave_it_out(algorithm):
+    [warning] = Stream(algorithm=algorithm).learn(column(f"u{i}" for i in range(500))).warnings
+    assert '{"columns": {"a": "ignore"}}' in warning.detail
+
+
 def test_a_published_algorithm_keeps_ids_as_numbers_and_warns():
     block = Stream(algorithm="os-elm").learn(column(range(50), "user_id"))
     assert (block.X[7, 0], codes(block.warnings)) == (7, ["looks_like_id"])

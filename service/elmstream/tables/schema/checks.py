@@ -123,7 +123,10 @@ def unseen_values(cells: Cells, codes: list[float], known: frozenset[float]) -> 
 
 def id_notice(name: str, config: ModelConfig) -> Notice:
     if config.target_statistics:
-        detail = f"Nearly every value of column {quote(name)} is new. Each counts once it recurs."
+        detail = (
+            f"Nearly every value of column {quote(name)} is new. Each counts once it recurs. "
+            f"If none ever will, as with a row's own id, {declare(name, 'ignore')}."
+        )
     else:
         detail = (
             f"Column {quote(name)} has so many distinct values that it looks like an id, of which "
