@@ -20,9 +20,15 @@ from elmstream.store.local.install import redis_server
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that the system gives to no one else while its server starts.
+
+    A closed connection leaves it in TIME_WAIT. Servers set SO_REUSEADDR, so they can still take it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()  # TIME_WAIT falls to the end that closes first
+    return address[1]
 
 
 def wait_for(condition, seconds=60, ignoring=()):
@@ -161,7 +167,8 @@ class Service(Process):
         return self.http.get("/health/live").is_success
 
     def log(self):
-        return [json.loads(line) for line in self.output.read_text().splitlines()]
+        *lines, _being_written = self.output.read_bytes().split(b"\n")
+        return [json.loads(line) for line in lines]
 
     def close(self):
         self.kill()
