@@ -75,7 +75,9 @@ def run(deployment, faults, seed, with_followers=False, report=None, **settings)
             folder, urls = tempfile.mkdtemp(dir=deployment.folder), [r.url for r in system.replicas]
             system.followers = stack.enter_context(followers.Followers(folder, urls, seed))
             system.followers.wait_for_progress()
-        for number, algorithm in enumerate(itertools.cycle(CONFIGS)):
+        algorithms = deque(CONFIGS)
+        for number in itertools.count():
+            algorithm, fired = algorithms[0], report.fired.total()
             name = f"{algorithm}-{number}"
             stream = Stream(system.replicas, algorithm, name, rng.getrandbits(32))
             try:
@@ -86,6 +88,8 @@ def run(deployment, faults, seed, with_followers=False, report=None, **settings)
             _check(system, stream, report)
             if report.findings or not waiting:
                 break
+            if report.fired.total() > fired:  # a miss must not cost an algorithm its turn
+                algorithms.rotate(-1)
         if with_followers:
             report.findings += system.followers.finish()
             sources = (system.followers.kafka, system.followers.stream)
