@@ -7,7 +7,6 @@ import http.client
 import json
 import select
 import socket
-import time
 import weakref
 from contextlib import closing, suppress
 
@@ -70,14 +69,18 @@ def test_a_stalled_upload_holds_up_no_one_and_times_out(strict, upload, sent):
 
 
 def test_a_trickle_times_out_and_a_slow_steady_upload_does_not(upload):
+    # The steady one begins first, so it has outlasted the timeout once the trickle is answered.
+    left, step = 1_000_000, 20_000
+    steady = upload("POST", "/predict", left, 0)
     trickle = upload("POST", "/blocks", 1_000, 1)
-    steady = upload("POST", "/predict", 100_000, 0)
-    for _ in range(5):
-        steady.send(b" " * 20_000)
+    while not select.select([trickle.sock], [], [], 0.2)[0]:
+        assert left > step, "the trickle was never cut off"
+        steady.send(b" " * step)
+        left -= step
         with suppress(ConnectionError):
             trickle.send(b" ")
-        time.sleep(0.4)
-    assert select.select([trickle.sock], [], [], 0.5)[0]
+    assert answer(trickle) == (408, "body_timeout")
+    steady.send(b" " * left)
     assert answer(steady) == (400, "empty_body")
 
 

@@ -1,7 +1,5 @@
 """Labels that never come, or come for one class first."""
 
-import time
-
 import numpy as np
 import pytest
 
@@ -69,9 +67,16 @@ def drained(model):
     return wait_for(summary_if_drained)
 
 
-def test_rows_are_learned_once_in_the_order_predicted_with_no_traffic(model, service, replica):
+def test_rows_are_learned_when_their_time_is_up_with_no_traffic(model):
+    model.create(**SMALL, default_label="ok", label_ttl_seconds=1)
+    keep(model, "ab")
+    summary = drained(model)
+    assert (summary["rows_seen"], summary["labels"]["defaulted"]) == (2, 2)
+
+
+def test_rows_are_learned_once_in_the_order_predicted(model, service, replica, let_time_pass):
     config = {"algorithm": "os-elm", "hidden_units": 8, "half_life": 5, "task": "regression"}
-    model.create(**config, default_label=0, label_ttl_seconds=2)
+    model.create(**config, default_label=0, label_ttl_seconds=HOUR)
     ids = [f"id {number}" for number in np.random.default_rng(0).permutation(40)]
     keep(model, ids)
     first = label(model.on(replica), [ids[37], ids[3], "ghost", ids[3]], [9, 1, 1, 2], key="k")
@@ -79,6 +84,7 @@ def test_rows_are_learned_once_in_the_order_predicted_with_no_traffic(model, ser
     assert label(model, [ids[37]], [5], weights=[3])["held"] == 1
     again = label(model, [ids[37], ids[3], "ghost", ids[3]], [9, 1, 1, 2], key="k")
     assert again == {**first, "duplicate": True}
+    let_time_pass(model)
     summary = drained(model)
     assert (summary["rows_seen"], summary["labels"]["defaulted"]) == (40, 38)
     assert label(model, ids[:1], [1])["unknown_ids"] == ids[:1]
@@ -246,11 +252,13 @@ def test_a_default_label_must_be_one_of_a_models_classes(model):
     patch(model, default_label="0")
 
 
-def test_a_new_model_learns_rows_that_have_more_columns_than_its_first(model):
-    model.create(**SMALL, default_label="ok", label_ttl_seconds=2)
+def test_a_new_model_learns_rows_that_have_more_columns_than_its_first(model, let_time_pass):
+    model.create(**SMALL, default_label="ok", label_ttl_seconds=HOUR)
     keep(model, ["first"])
-    time.sleep(1.2)
+    patch(model, label_ttl_seconds=2 * HOUR)
     keep(model, ["second"], [{"a": 1, "coupon": "A"}])
     label(model, ["second"], ["fraud"])
-    wait_for(lambda: model.summary()["rows_seen"] == 2)
+    for rows in (1, 2):
+        let_time_pass(model)
+        wait_for(lambda rows=rows: model.summary()["rows_seen"] == rows)
     assert model.summary()["classes"] == ["fraud", "ok"]

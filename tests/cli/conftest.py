@@ -1,6 +1,7 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -46,7 +47,8 @@ def command(service, model, capsys, monkeypatch):
 
 
 def _pour(data, descriptor):
-    with os.fdopen(descriptor, "wb") as pipe:
+    # A command that refuses its arguments may end before anything is written.
+    with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as pipe:
         pipe.write(data)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -36,8 +37,10 @@ def cluster():
 
 
 def listening():
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = (each for process in family for each in process.net_connections())
+    sockets = []
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):  # a fitter ends its subprocess when that is idle
+            sockets += process.net_connections()
     return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
 
 
@@ -194,7 +197,7 @@ def test_a_lost_worker_and_a_lost_reply_count_no_row_twice(
     assert killed
     assert "Learned 200 rows" in on_dask(lake).out
     assert_same(model, in_order(lake))
-    cluster.wait_for_workers(2)
+    cluster.wait_for_workers(2, timeout=120)
 
 
 def test_live_blocks_count_and_a_new_class_starts_the_run_again(

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.support import field
 from tests.support.models import ModelRoutes
-from tests.support.processes import RedisServer, Service
+from tests.support.processes import RedisServer, Service, wait_for
 
 PREFIX = "/behind/a/proxy"
 
@@ -59,8 +59,9 @@ def test_a_first_visit_from_the_token_to_an_outage(page, started, tmp_path):
 
     expect(page.locator("#welcome")).to_contain_text(".venv/bin/elmstream")
 
+    page.evaluate("navigator.clipboard.writeText('')")  # the tests share one clipboard
     page.get_by_role("button", name="Copy").first.click()
-    command = page.evaluate("navigator.clipboard.readText()")
+    command = wait_for(lambda: page.evaluate("navigator.clipboard.readText()"))
     environment = {"PATH": os.environ["PATH"], "ELMSTREAM_TOKEN": "write"}
     subprocess.run(["sh", "-c", command], env=environment, check=True, capture_output=True)
     expect(title).to_have_text("example")
@@ -71,7 +72,8 @@ def test_a_first_visit_from_the_token_to_an_outage(page, started, tmp_path):
     page.keyboard.press("Enter")
     expect(page.locator("#answer .value")).to_have_text("true")
 
-    page.get_by_role("button", name="Forget token").click()
+    with page.expect_event("load"):  # until it reloads, the old page may ask for a token too
+        page.get_by_role("button", name="Forget token").click()
     expect(page.get_by_label("Token")).to_be_focused()
     assert page.evaluate("sessionStorage.length + localStorage.length") == 0
     page.keyboard.type("write\n")

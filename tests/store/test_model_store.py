@@ -156,7 +156,8 @@ async def test_keys_are_matched_as_plain_text(stored):
     assert sorted(await stored.receipts("a*[é]\\")) == names[:2]
 
 
-async def test_one_writer_holds_the_lease_until_its_commit(stored):
+async def test_one_writer_holds_the_lease_until_its_commit(stored, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_MILLISECONDS", 60_000)
     holder = stored.lease()
     await holder.take(time.monotonic())
     with pytest.raises(Busy):
@@ -194,6 +195,7 @@ async def test_a_writer_never_ends_a_lease_that_has_passed_to_another(stored, re
 
 
 async def test_a_waiting_writer_has_the_next_turn(stored, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_MILLISECONDS", 60_000)
     monkeypatch.setattr(lease, "NEXT_TURN_MILLISECONDS", 60_000)
     busy, waiting = stored.lease(), stored.lease()
     await busy.take(time.monotonic())

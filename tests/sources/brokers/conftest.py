@@ -65,7 +65,8 @@ def follow(client, capsys, monkeypatch):
             with _then_sigterm(meanwhile):
                 code = main(words)
         else:
-            code = main([*words, "--until-end"])
+            # Tests count the blocks, which a pause in reading must not cut short.
+            code = main([*words, "--until-end", "--flush-seconds", "60"])
         result = Result(*capsys.readouterr())
         assert code == status, result.err
         return result
