@@ -88,6 +88,36 @@ def test_blocks_that_are_too_much_work_are_halved(command, write, sent, monkeypa
     assert [int(line.split(",")[0]) for line in found] == list(range(50))
 
 
+@pytest.mark.parametrize("flags", [[], ["--shuffle"]], ids=["in order", "shuffled"])
+@pytest.mark.parametrize(("block_rows", "rows_seen"), [(20, 100), (30, 120)])
+def test_a_killed_runs_block_that_lands_late_is_learned_once_or_warned_of(
+    command, write, model, monkeypatch, before_second_block, flags, block_rows, rows_seen
+):
+    file, send, late = write(export(range(100))), Client.learn_bytes, []
+
+    def killed():
+        raise KeyboardInterrupt
+
+    def keep(client, *args, **query):
+        late.append((args, query))
+        killed()
+
+    before_second_block(killed)
+    command("learn", file, "--block-rows", 20, *flags, status=130)
+    monkeypatch.setattr(Client, "learn_bytes", keep)
+    command("learn", file, "--block-rows", 20, *flags, status=130)
+
+    def after_the_late_block(client, *args, **query):
+        for kept, its_query in late:
+            send(client, *kept, **its_query)
+        return send(client, *args, **query)
+
+    monkeypatch.setattr(Client, "learn_bytes", after_the_late_block)
+    result = command("learn", file, "--block-rows", block_rows, *flags)
+    assert model.summary()["rows_seen"] == rows_seen
+    assert ("rows.csv were learned twice" in result.err) == (rows_seen > 100)
+
+
 def test_the_longest_key_fits():
     rows, digest = 10**10 - 1, "f" * 16
     names = digest, digest, "f" * 10, f"{'f' * 12}.{rows}", "A" * 104

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from elmstream.cli.arguments import add_service_arguments, at_least, json_object
+from elmstream.cli.doubles import FirstBlock
 from elmstream.cli.files import add_file_arguments, needs_fewer_rows, open_files
 from elmstream.cli.preparing import Inspection, check_flags, prepare_model
 from elmstream.cli.progress import Progress
@@ -83,6 +84,7 @@ class _Run:
         self._learned, self._first_file, self._skipped = self._earlier_runs()
         self._total = 0  # rows, with those skipped
         self._sent: dict[BlockKey, str] = {}  # the file of each block of this run
+        self._first_block: FirstBlock | None = None
 
     def _earlier_runs(self) -> tuple[LearnedKeys, int, int]:
         """The model's keys, and how many of the first files and rows they show to be finished."""
@@ -111,6 +113,8 @@ class _Run:
                     say(f"Got through {done}. The same command goes on from there.")
                 raise
         self._inspection.finish()
+        if self._first_block:
+            self._first_block.warn_if_learned_twice(self._client)
         if self._skipped:
             line = f"Skipped {counted(self._skipped)} already learned."
             if not progress.rows:
@@ -137,6 +141,8 @@ class _Run:
                     continue
                 warn(reply["warnings"])
                 self._check_nothing_undone(source, reply)
+                self._first_block = self._first_block or FirstBlock(key, source.name, self._learned)
+                self._first_block.note(key)
                 if source.rereadable:
                     sent.append(key)
                     progress.set_total(self._total - self._skipped - feed.skipped)
