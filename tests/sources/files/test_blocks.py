@@ -87,20 +87,10 @@ def test_only_a_last_row_of_totals_is_left_out():
     assert warnings == ["Left out line 3, which holds totals."]
 
 
-@pytest.mark.parametrize(
-    ("last", "lines"),
-    [
-        ("2024,Total,a,3", [2, 3]),
-        ('"2024, all",,"Grand total",3', [2, 3]),
-        (' "" , Total:,,3', [2, 3]),
-        ('2024,"x,Total,z",a,3', [2, 3, 4]),
-        ("2024,Total Oil,a,3", [2, 3, 4]),
-        ("2024,x,a,Total", [2, 3, 4]),
-    ],
-)
-def test_totals_may_be_named_in_any_of_the_first_three_cells(last, lines):
-    text = f"year,shop,kind,y\n2024,x,a,1\n2024,z,b,2\n{last}\n"
-    assert cut(text, 9, warn=[].append)[0].lines == lines
+def test_a_value_that_reads_as_totals_counts_only_at_the_start_of_a_row():
+    head, ignore = "station,brand,litres\nn,Shell,40\n", [].append
+    assert cut(f"{head}s,Total,35\n", 9, warn=ignore)[0].lines == [2, 3]
+    assert cut(f"{head}s,Total,35\nTotal,,75\n", 9, warn=ignore)[0].lines == [2, 3]
 
 
 @pytest.mark.parametrize(

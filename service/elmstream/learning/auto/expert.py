@@ -123,8 +123,7 @@ class AutoELM(ELM):
             memory = self.memory = Memory.holding(rows, min(config.memory_rows, room), rng)
         schedule.refitted(self.rows, len(rows), memory.capacity)
         self._refitted_at = self.rows
-        rounding = self.new_rounding() if self.new_rounding else None
-        network = refit.refit(config, rows, copies, block, excluded, old, rounding, rng)
+        network = refit.refit(config, rows, copies, block, excluded, old, rng)
         # Far wider targets may be a glitch or half of a change. The error won't rise again to
         # show which, so another refit is scheduled.
         wider = old and network.predictor.targets.is_far_wider_than(old.predictor.targets)

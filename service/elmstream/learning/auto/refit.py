@@ -15,7 +15,7 @@ from elmstream.learning.elm.least_squares import RecursiveLeastSquares, weighted
 from elmstream.learning.elm.network import Network
 from elmstream.learning.elm.predictor import ELMPredictor
 from elmstream.learning.elm.rbm import RBM
-from elmstream.learning.elm.single import Rounding
+from elmstream.learning.elm.single import Loading
 from elmstream.learning.features.encoder import Encoder
 from elmstream.learning.features.targets import Targets
 from elmstream.learning.quality.calibration import Calibration
@@ -39,7 +39,6 @@ def refit(
     block: Block,
     excluded: tuple[int, ...],
     earlier: Network | None,
-    rounding: Rounding | None,
     rng: np.random.Generator,
 ) -> Network:
     """Each row stands for `copies` rows of the stream, and counts for as many in the readout."""
@@ -73,7 +72,8 @@ def refit(
 
     layer, validation = choice.layer, sample[choice.validation]
     readout = RecursiveLeastSquares.empty(layer.width, block.outputs, choice.ridge)
-    readout.rounding = rounding
+    # Not the ELM's `new_rounding`, which in an estimator would change an ELM-only model's refits.
+    readout.rounding = Loading() if config.is_ensemble else None
     calibration = Calibration.of(targets.decode(choice.left_out), validation.y, validation.weights)
     predictor = ELMPredictor(encoder, targets, layer, readout.beta, calibration.curve)
     network = Network(predictor, readout, calibration, _rbm(config, layer, Z[-_CHUNK_ROWS:]))

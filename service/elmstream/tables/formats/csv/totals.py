@@ -33,10 +33,9 @@ def ends_with_totals(columns: list[Any]) -> bool:
 
 
 def without_totals(rows: Iterable[Row], delimiter: str, report: Report) -> Iterator[Row]:
-    """Drop a file's last row if it follows others, and alone says "Total" in its first cells."""
+    """Drop a file's last row if it follows others, and is the only one to begin with "Total"."""
     d = re.escape(delimiter)
-    cell = rf'(?: *"[^"]*+" *|[^"{d}]*+){d}'
-    total = re.compile(rf'(?:{cell}){{0,2}}[ "]*(?:{_LABEL.pattern})[ "]*{d}'.encode(), re.I)
+    total = re.compile(rf'(?:[ "]*{d}){{0,2}}[ "]*(?:{_LABEL.pattern})[ "]*{d}'.encode(), re.I)
     rows = iter(rows)
     for place, row in enumerate(rows):
         if total.match(row[1]):
