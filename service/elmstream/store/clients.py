@@ -45,7 +45,8 @@ class _Pool(ConnectionPool):
             return
         idle, self._available_connections = self._available_connections, []
         closing = (connection.disconnect() for connection in idle)
-        await asyncio.gather(*closing, return_exceptions=True)
+        # Shielded, since nothing else can close them now.
+        await asyncio.shield(asyncio.gather(*closing, return_exceptions=True))
 
 
 class _SentinelPool(_Pool, SentinelConnectionPool):
