@@ -88,34 +88,59 @@ def test_blocks_that_are_too_much_work_are_halved(command, write, sent, monkeypa
     assert [int(line.split(",")[0]) for line in found] == list(range(50))
 
 
-@pytest.mark.parametrize("flags", [[], ["--shuffle"]], ids=["in order", "shuffled"])
-@pytest.mark.parametrize(("block_rows", "rows_seen"), [(20, 100), (30, 120)])
-def test_a_killed_runs_block_that_lands_late_is_learned_once_or_warned_of(
-    command, write, model, monkeypatch, before_second_block, flags, block_rows, rows_seen
-):
-    file, send, late = write(export(range(100))), Client.learn_bytes, []
+@pytest.fixture
+def killed_in_second_block(command, monkeypatch):
+    """Runs `learn` in blocks of 20. The second lands just before the next run's first."""
+    send, held = Client.learn_bytes, []
 
-    def killed():
+    def hold_second(client, *args, **query):
+        held.append((args, query))
+        if len(held) == 1:
+            return send(client, *args, **query)
         raise KeyboardInterrupt
 
-    def keep(client, *args, **query):
-        late.append((args, query))
-        killed()
-
-    before_second_block(killed)
-    command("learn", file, "--block-rows", 20, *flags, status=130)
-    monkeypatch.setattr(Client, "learn_bytes", keep)
-    command("learn", file, "--block-rows", 20, *flags, status=130)
-
-    def after_the_late_block(client, *args, **query):
-        for kept, its_query in late:
-            send(client, *kept, **its_query)
+    def after_held(client, *args, **query):
+        if held:
+            late_args, late_query = held[-1]
+            send(client, *late_args, **late_query)
+            held.clear()
         return send(client, *args, **query)
 
-    monkeypatch.setattr(Client, "learn_bytes", after_the_late_block)
+    def run(*words):
+        monkeypatch.setattr(Client, "learn_bytes", hold_second)
+        command("learn", *words, "--block-rows", 20, status=130)
+        monkeypatch.setattr(Client, "learn_bytes", after_held)
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["--shuffle"]], ids=["in order", "shuffled"])
+@pytest.mark.parametrize(("block_rows", "rows_seen"), [(20, 100), (30, 120)])
+def test_a_block_that_lands_late_is_learned_once_or_warned_of(
+    command, write, model, killed_in_second_block, flags, block_rows, rows_seen
+):
+    file = write(export(range(100)))
+    killed_in_second_block(file, *flags)
     result = command("learn", file, "--block-rows", block_rows, *flags)
     assert model.summary()["rows_seen"] == rows_seen
-    assert ("rows.csv were learned twice" in result.err) == (rows_seen > 100)
+    assert ("learned twice. To undo that, roll back to version 1 " in result.err) == (
+        rows_seen > 100
+    )
+
+
+def test_a_late_block_is_warned_of_when_its_key_stops_a_shuffle(
+    command, write, killed_in_second_block
+):
+    file = write(export(range(100)))
+    killed_in_second_block(file, "--shuffle")
+    assert "twice" in command("learn", file, "--shuffle", "--block-rows", 10, status=1).err
+
+
+def test_a_late_block_of_a_later_file_is_warned_of(command, write, killed_in_second_block):
+    folder = write(export(range(100)), "lake/b.csv").parent
+    killed_in_second_block(folder)
+    write(export(range(100, 150)), "lake/a.csv")
+    assert "b.csv landed during this run" in command("learn", folder, "--block-rows", 20).err
 
 
 def test_the_longest_key_fits():

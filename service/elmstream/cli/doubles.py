@@ -1,7 +1,7 @@
-"""Notices rows that both this run of `learn` and another have taught the model.
+"""Notices rows that both this run of `learn` and an earlier one have taught the model.
 
-A killed run's last block may land after the next run has read the model's keys. If the two runs cut
-their blocks alike, they have one key, and the service learns it once. Otherwise both are learned.
+A killed run's last block may land after the next run has read the model's keys. It is learned once
+if both runs give it one key, which takes the same flags and unchanged files.
 """
 
 from contextlib import suppress
@@ -12,25 +12,39 @@ from elmstream.errors import NotFound
 from elmstream.sources.files.resume.keys import BlockKey, LearnedKeys
 
 
-class FirstBlock:
-    """A run's first block, from the file `name`. A block that landed late starts where it does."""
+class LateBlocks:
+    """A block that lands late begins at the row at which this run took up its file.
 
-    def __init__(self, key: BlockKey, name: str, learned: LearnedKeys) -> None:
-        self._key, self._name = key, name
-        self._known = set(filter(key.starts_as, learned.starting_with(key.first, key.partition)))
+    `learned` has the keys that the model held at `version`, when this run began.
+    """
 
-    def note(self, key: BlockKey) -> None:
-        """Is given each key that this run sends. All those of a shuffle have one start."""
-        if key.starts_as(self._key):
+    def __init__(self, client: Client, learned: LearnedKeys, version: int) -> None:
+        self._client, self._learned, self._version = client, learned, version
+        self._files: dict[tuple[str, str, str], str] = {}
+        self._known: set[BlockKey] = set()
+
+    def note(self, key: BlockKey, file: str, is_first: bool) -> None:
+        """Is given each block that was learned. All those of a shuffle begin at one row."""
+        if is_first:
+            self._files[_beginning(key)] = file
+            earlier = self._learned.starting_with(key.first, key.partition)
+            self._known.update(other for other in earlier if other.before == key.before)
+        if _beginning(key) in self._files:
             self._known.add(key)
 
-    def warn_if_learned_twice(self, client: Client) -> None:
-        keys: set[BlockKey | None] = set()
-        with suppress(NotFound):
-            keys = set(map(BlockKey.parse, client.keys(self._key.prefix)))
-        if any(key and key.starts_as(self._key) for key in keys - self._known):
-            warn_once(
-                f"Some rows of {self._name} were learned twice, as another run's block with other "
-                "bounds landed during this run. To undo that, roll the model back to before this "
-                "run, and run it again."
-            )
+    def warn(self) -> None:
+        texts: list[str] = []
+        if self._files:
+            with suppress(NotFound):
+                texts = self._client.keys(f"learn:{self._learned.number}:")
+        for key in filter(None, map(BlockKey.parse, texts)):
+            if key not in self._known and (file := self._files.get(_beginning(key))):
+                warn_once(
+                    f"Another run's block of {file} landed during this run, so some rows were "
+                    f"learned twice. To undo that, roll back to version {self._version} or "
+                    "earlier, or else delete the model, and run this again."
+                )
+
+
+def _beginning(key: BlockKey) -> tuple[str, str, str]:
+    return key.first, key.partition, key.before

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from elmstream.cli.arguments import add_service_arguments, at_least, json_object
-from elmstream.cli.doubles import FirstBlock
+from elmstream.cli.doubles import LateBlocks
 from elmstream.cli.files import add_file_arguments, needs_fewer_rows, open_files
 from elmstream.cli.preparing import Inspection, check_flags, prepare_model
 from elmstream.cli.progress import Progress
@@ -84,7 +84,7 @@ class _Run:
         self._learned, self._first_file, self._skipped = self._earlier_runs()
         self._total = 0  # rows, with those skipped
         self._sent: dict[BlockKey, str] = {}  # the file of each block of this run
-        self._first_block: FirstBlock | None = None
+        self._late_blocks = LateBlocks(client, self._learned, summary.get("version", 0))
 
     def _earlier_runs(self) -> tuple[LearnedKeys, int, int]:
         """The model's keys, and how many of the first files and rows they show to be finished."""
@@ -111,10 +111,11 @@ class _Run:
                 if progress.rows and not isinstance(error, RowsUndone):
                     done = counted(progress.rows + self._skipped)
                     say(f"Got through {done}. The same command goes on from there.")
+                if isinstance(error, InvalidInput):  # after others, the service may not answer
+                    self._late_blocks.warn()
                 raise
         self._inspection.finish()
-        if self._first_block:
-            self._first_block.warn_if_learned_twice(self._client)
+        self._late_blocks.warn()
         if self._skipped:
             line = f"Skipped {counted(self._skipped)} already learned."
             if not progress.rows:
@@ -124,7 +125,7 @@ class _Run:
             print(f"Learned {counted(progress.rows)} at {progress.rate()}.", flush=True)
 
     def _learn_file(self, source: Source, listing: str, progress: Progress) -> None:
-        args, sent = self._args, []
+        args, sent, rows_before = self._args, [], progress.rows
         options = FeedOptions(args.block_rows, args.skip, args.shuffle, args.id)
         listing = listing and f"{listing}.{progress.rows + self._skipped}"
         feed = Feed(source, self._learned, options, listing)
@@ -141,8 +142,7 @@ class _Run:
                     continue
                 warn(reply["warnings"])
                 self._check_nothing_undone(source, reply)
-                self._first_block = self._first_block or FirstBlock(key, source.name, self._learned)
-                self._first_block.note(key)
+                self._late_blocks.note(key, source.name, is_first=progress.rows == rows_before)
                 if source.rereadable:
                     sent.append(key)
                     progress.set_total(self._total - self._skipped - feed.skipped)

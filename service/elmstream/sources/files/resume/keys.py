@@ -53,23 +53,13 @@ class BlockKey:
 
     def __str__(self) -> str:
         return (
-            f"{self.prefix}{self.opening}:{self.partition}:{self.listing}:"
+            f"learn:{self.number}:{self.first}:{self.opening}:{self.partition}:{self.listing}:"
             f"{self.sketch}:{self.start}:{self.end}:{self.done}:{self.before}:{self.after}"
         )
 
     @property
     def left(self) -> int:
         return self.end - self.start - self.done
-
-    @property
-    def prefix(self) -> str:
-        """What the keys of this pass over any file with this first row start with."""
-        return f"learn:{self.number}:{self.first}:"
-
-    def starts_as(self, other: "BlockKey") -> bool:
-        """Whether both begin at the same row of one file."""
-        same_file = (self.opening, self.partition) == (other.opening, other.partition)
-        return same_file and self.before == other.before
 
     def may_be_in(self, partition: str) -> bool:
         """Equal rows in two partitions are different rows. A file with no keys may be either's."""
