@@ -40,3 +40,8 @@ def started():
     """Starts a `RedisServer` or a `Service` of the test's own, and ends it afterwards."""
     with ExitStack() as stack:
         yield stack.enter_context
+
+
+def pytest_make_parametrize_id(val, argname):
+    """gzip and zip write the time into their bytes, and xdist's workers must agree on the ids."""
+    return argname if isinstance(val, bytes) else None
