@@ -124,8 +124,7 @@ class Window:
         if len(names) < 2 or len(common) < stacking.FEWEST_ROWS:
             return cls(rows, shares, Blend(), settled)
         # A few long runs, as in a sorted file, would use the classes' shares to favour the last.
-        runs = 1 + np.count_nonzero(np.diff(rows.y[:settled]))
-        is_mixed = rows.y.ndim == 2 or runs > _FEW_RUNS
+        is_mixed = rows.y.ndim == 2 or 1 + np.count_nonzero(np.diff(rows.y[:settled])) > _FEW_RUNS
         prior = shares if is_mixed else np.full(len(shares), 1 / len(shares))
 
         def record(some: Array) -> stacking.Record:

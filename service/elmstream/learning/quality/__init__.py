@@ -62,8 +62,10 @@ class Quality:
                 ClassificationMetrics() if y.ndim == 1 else RegressionMetrics.empty(outputs)
             )
         weights = np.minimum(weights, _MAX_WEIGHT)
-        rows = _scorable(predicted, weights)
-        scored = predicted is not None and len(rows) and (y[rows], predicted[rows], weights[rows])
+        rows, scored = _scorable(predicted, weights), None
+        if predicted is not None and len(rows):
+            some = rows if len(rows) < len(y) else slice(None)  # a slice makes no copies
+            scored = y[some], predicted[some], weights[some]
         if isinstance(self._metrics, ClassificationMetrics):
             self._metrics.grow(outputs)
             if scored:
